@@ -1,0 +1,1 @@
+"""Teams, objectives, the Overseer, the router and constraints."""

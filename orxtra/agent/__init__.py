@@ -1,0 +1,1 @@
+"""The agent loop, its conversation and its tools."""

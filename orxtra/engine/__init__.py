@@ -1,0 +1,1 @@
+"""Runs a tree of tasks: scheduling, attempts, waiting, budgets and recovery."""

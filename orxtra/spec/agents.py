@@ -1,0 +1,107 @@
+"""Agents, their models and their teams, with every name and file resolved."""
+
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Literal
+
+from orxtra.core.data import Json
+from orxtra.spec.template import CommandLine
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ScriptedReply:
+    task: str | None = None  # a path glob in which brackets are literal
+    agent: str | None = None
+    text: str = ""
+    calls: tuple[tuple[str, dict[str, Json]], ...] = ()  # tool and arguments
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelSpec:
+    """A model, with what `[models]` says of it. Prices are USD per million tokens."""
+
+    provider: str
+    name: str
+    base_url: str | None = None
+    api_key_env: str | None = None
+    input_price: Decimal | None = None
+    output_price: Decimal | None = None
+    cache_read_price: Decimal | None = None
+    cache_write_price: Decimal | None = None
+    context_window: int | None = None
+    max_concurrency: int | None = None
+    via: Literal["litellm"] | None = None
+    script: tuple[ScriptedReply, ...] = field(default=(), hash=False)  # for the provider "scripted"
+
+    @property
+    def id(self) -> str:
+        return f"{self.provider}/{self.name}"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class McpServer:
+    name: str
+    command: tuple[str, ...] | None = None
+    url: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ToolRules:
+    allow: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
+    approve: tuple[str, ...] = ()
+    commands: tuple[str, ...] | None = None
+    python: dict[str, str] = field(default_factory=dict)
+    mcp: tuple[McpServer, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AgentSpec:
+    name: str
+    description: str = ""
+    models: tuple[ModelSpec, ...]  # in the order of fallback
+    system_prompt: str = ""
+    budget: Decimal | None = field(default=None, compare=False)
+    max_steps: int = 25
+    token_budget: int | None = None
+    max_tokens: int = 8192
+    params: dict[str, Json] = field(default_factory=dict)
+    loop_detection: bool = True
+    validators: tuple[str, ...] = ()
+    strict: bool = False
+    write_paths: tuple[str, ...] | None = None
+    sandbox: bool = False
+    pass_env: tuple[str, ...] = ()
+    domains: tuple[str, ...] = ()
+    tools: ToolRules = ToolRules()
+    team: "TeamSpec | None" = field(default=None, compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Policies:
+    retry: int = 2
+    backoff: tuple[float, ...] = (30, 120, 600)
+    guided_retry: bool = True
+    fallback: bool = True
+    circuit_breaker: int = 3
+    learning: bool = True
+    exploration: float = 0.1
+    approve_plan: bool = False
+    max_tasks: int = 100
+    token_budget: int | None = None
+    tool_call_budget: int | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class TeamSpec:
+    """Not frozen: a member may name its own team, so the members are filled in after the team is made."""
+
+    name: str
+    overseer: AgentSpec | None = None
+    agents: dict[str, AgentSpec] = field(default_factory=dict)
+    topology: Literal["star", "hierarchical", "pipeline", "mesh"] = "star"
+    sub_orchestrators: tuple[str, ...] = ()
+    max_depth: int = 2
+    stages: tuple[tuple[str, ...], ...] = ()
+    checks: dict[str, CommandLine] = field(default_factory=dict)
+    policies: Policies = Policies()

@@ -1,0 +1,95 @@
+"""Text with placeholders in it, parsed at load and filled in when a task runs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from orxtra.core.data import Json, as_text, parse_json
+from orxtra.core.errors import TaskError
+
+
+class Source(Enum):
+    INPUT = auto()
+    ITEM = auto()
+    TASK_OUTPUT = auto()
+    TASK_RESULT = auto()
+    OUTPUT = auto()
+    ATTEMPT = auto()
+    FEEDBACK = auto()
+    PREVIOUS_OUTPUT = auto()
+    RUN_ID = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    """One placeholder, resolved at load.
+
+    `up` counts the levels from the task that holds the template to the one that has the value: the group whose
+    input or child is `name`, or the item. So a group's own child is at 0 and a sibling at 1. A `for_each` and its
+    items are two levels.
+    """
+
+    written: str
+    source: Source
+    name: str = ""
+    up: int = 0
+    fields: tuple[str, ...] = ()
+
+
+Lookup = Callable[[Reference], Json]
+"""Gives the whole value that a reference names. Its fields are followed here."""
+
+
+def resolve(reference: Reference, lookup: Lookup) -> Json:
+    value = lookup(reference)
+    if reference.fields and isinstance(value, str):
+        try:
+            value = parse_json(value)
+        except ValueError as error:
+            raise TaskError(f"{reference.written} needs JSON, but the value is not: {error}", final=True) from None
+    for field in reference.fields:
+        if isinstance(value, dict) and field in value:
+            value = value[field]
+        elif isinstance(value, list) and field.isdecimal() and int(field) < len(value):
+            value = value[int(field)]
+        else:
+            raise TaskError(f"{reference.written}: the value has no field {field!r}", final=True)
+    return value
+
+
+@dataclass(frozen=True, slots=True)
+class Template:
+    parts: tuple[str | Reference, ...]
+
+    def text(self, lookup: Lookup) -> str:
+        return "".join(part if isinstance(part, str) else as_text(resolve(part, lookup)) for part in self.parts)
+
+    def value(self, lookup: Lookup) -> Json:
+        """Like `text`, but a placeholder that stands alone keeps its type."""
+        match self.parts:
+            case (Reference() as alone,):
+                return resolve(alone, lookup)
+        return self.text(lookup)
+
+
+def fill(data: Json, lookup: Lookup) -> Json:
+    """Fill in data that has templates in place of its strings."""
+    if isinstance(data, Template):
+        return data.value(lookup)
+    if isinstance(data, dict):
+        return {key: fill(value, lookup) for key, value in data.items()}
+    return [fill(each, lookup) for each in data] if isinstance(data, list | tuple) else data
+
+
+@dataclass(frozen=True, slots=True)
+class CommandLine:
+    """A command. In a shell string each placeholder has become a quoted reference to one of `variables`."""
+
+    written: str
+    argv: tuple[Template, ...]
+    variables: tuple[tuple[str, Reference], ...] = ()
+
+    def render(self, lookup: Lookup) -> tuple[list[str], dict[str, str]]:
+        """The arguments, and the environment variables that carry the values."""
+        values = {name: as_text(resolve(reference, lookup)) for name, reference in self.variables}
+        return [word.text(lookup) for word in self.argv], values

@@ -1,0 +1,1 @@
+"""The state file. All SQL lives here."""

@@ -1,0 +1,1 @@
+"""Turns what the operations return into text and pages."""

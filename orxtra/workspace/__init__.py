@@ -1,0 +1,1 @@
+"""The way out to the world: processes, user Python, files and git."""

@@ -1,0 +1,90 @@
+"""The one way out to the world. Commands, user Python and file tools all go through an `Executor`.
+
+Cancelling a call ends its processes before the cancellation goes on, which is also how time-outs work.
+A call that cannot start, or whose Python raises or dies, raises `TaskError` (final for `NonRetryableError`).
+One whose worker vanishes raises `WorkLost`.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from orxtra.core.data import Json
+from orxtra.workspace.capture import Transcript
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Withholding:
+    """Keeps every secret from a process, except the `passed` ones."""
+
+    listed: frozenset[str] = frozenset()
+    passed: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Place:
+    """Where a task's work happens, and what it may see there."""
+
+    folder: Path  # the workspace, or the task's worktree; first on the import path
+    env: Mapping[str, str] = field(default_factory=dict)  # on top of the executor's own environment
+    withholding: Withholding | None = None
+    sandbox: bool = False  # confines commands
+    runs_on: str | None = None
+    on_worker: Callable[[str], None] | None = None  # told the name of the cluster worker that takes the work
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Command:
+    argv: Sequence[str]
+    env: Mapping[str, str] = field(default_factory=dict)  # on top of the place's
+    cwd: str | None = None  # from the place's folder
+    stdin: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Verdict:
+    """A `CheckResult`, less its `fix`, which stays in the process that made it."""
+
+    passed: bool
+    message: str = ""
+    details: Json = None
+    fixable: bool = False
+
+
+class Python(Protocol):
+    """A fresh process for a user's Python. What it prints goes to the transcript."""
+
+    async def call(
+        self,
+        target: str,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+        on_checkpoint: Callable[[Json], None] | None = None,
+    ) -> Json | Verdict:
+        """Call `module:function`, plain or async.
+
+        The `checkpoint` of a `TaskContext` among `args` returns once `on_checkpoint` has, and raises if that
+        raises `TaskError`.
+        """
+
+    async def fix(self) -> None:
+        """Call the `fix` of the last verdict."""
+
+
+class Executor(Protocol):
+    async def run(self, place: Place, command: Command, transcript: Transcript) -> int:
+        """Run a command, end its process group, and return its exit code (negative for a signal)."""
+
+    def lingering(self, place: Place, command: Command, transcript: Transcript) -> AbstractAsyncContextManager[int]:
+        """Like `run`, but what the command started in the background lives until the block is left."""
+
+    def python(self, place: Place, transcript: Transcript) -> AbstractAsyncContextManager[Python]: ...
+
+    async def apply(self, place: Place, function: Callable[..., T], *args: Any) -> T:
+        """Call one of orxtra's own blocking functions where the files are, as `function(folder, *args)`."""
+
+    async def close(self) -> None: ...
