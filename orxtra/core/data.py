@@ -47,3 +47,10 @@ def holds_pairs(data: Json, pairs: dict[str, Json]) -> bool:
 
 def _matches(value: Json, wanted: Json) -> bool:
     return holds_pairs(value, wanted) if isinstance(wanted, dict) else as_text(value) == as_text(wanted)
+
+
+def plain(value: object) -> Json:
+    """For `json.dumps(default=plain)`: one level of a dataclass, or of anything that knows its own JSON."""
+    if hasattr(value, "as_json"):
+        return value.as_json()
+    return {name: getattr(value, name) for name in value.__dataclass_fields__}  # type: ignore[attr-defined]

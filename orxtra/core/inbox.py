@@ -1,0 +1,37 @@
+"""An inbox item: something that a person is asked."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from orxtra.core.data import Json
+
+APPROVE, REJECT = "approve", "reject"
+RETRY, IGNORE = "retry", "ignore"
+
+
+class ItemKind(StrEnum):
+    APPROVAL = "approval"
+    QUESTION = "question"
+    ESCALATION = "escalation"
+    BUDGET = "budget"
+    INTERRUPTED = "interrupted"
+    ASSUMPTION = "assumption"
+
+
+@dataclass(frozen=True, kw_only=True)
+class InboxItem:
+    """It is resolved once. `resolved` with no `answer` means that the run withdrew it. No `options` takes any text."""
+
+    id: int
+    run_id: str
+    task: str | None
+    kind: ItemKind
+    question: str
+    options: list[str]
+    details: dict[str, Json]
+    opened: str
+    deadline: str | None = None
+    resolved: str | None = None
+    resolved_by: str | None = None
+    answer: str | None = None
+    note: str | None = None

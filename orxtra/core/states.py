@@ -1,0 +1,89 @@
+"""The states of tasks and runs, and the one table of legal moves."""
+
+from enum import StrEnum
+
+
+class RunState(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    WAITING = "waiting"
+    INTERRUPTED = "interrupted"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+    @property
+    def ended(self) -> bool:
+        return self in (RunState.COMPLETED, RunState.FAILED, RunState.CANCELLED)
+
+
+class State(StrEnum):
+    CREATED = "created"
+    PRECHECKING = "prechecking"
+    ACTIVE = "active"
+    SUSPENDED = "suspended"
+    POSTCHECKING = "postchecking"
+    POSTCHECK_FAILED = "postcheck_failed"
+    COMPLETED = "completed"
+    SKIPPED = "skipped"
+    PRECHECK_FAILED = "precheck_failed"
+    ESCALATED = "escalated"
+    CANCELLED = "cancelled"
+
+    @property
+    def ended(self) -> bool:
+        return not MOVES[self]
+
+    @property
+    def failed(self) -> bool:
+        return self in (State.PRECHECK_FAILED, State.ESCALATED)
+
+
+class Reason(StrEnum):
+    """What a suspended task waits for."""
+
+    CHILD = "child"
+    INBOX = "inbox"
+    EVENT = "event"
+    BUDGET = "budget"
+    PROVIDER = "provider"
+    BACKOFF = "backoff"
+
+
+class Phase(StrEnum):
+    """How far a task has come. It outlives a suspension, a crash or a failure, and says where to go on."""
+
+    ENTRY = "entry"  # its condition and pre-checks have yet to pass
+    READY = "ready"  # before an attempt
+    WORK = "work"
+    CHECK = "check"  # the output is stored
+    LAND = "land"  # the post-checks have passed
+
+
+class Origin(StrEnum):
+    """Where a task came from."""
+
+    PLAN = "plan"
+    ITEM = "item"
+    DELEGATED = "delegated"
+    CHECK = "check"
+
+
+def _moves(names: str) -> frozenset[State]:
+    return frozenset(map(State, names.split()))
+
+
+# An ended task has no moves, so no late result can change it. Only a resume or a new round reopens one.
+MOVES: dict[State, frozenset[State]] = {
+    State.CREATED: _moves("prechecking active suspended skipped escalated cancelled"),
+    State.PRECHECKING: _moves("active suspended skipped precheck_failed escalated cancelled"),
+    State.ACTIVE: _moves("prechecking suspended postchecking completed escalated cancelled"),
+    State.SUSPENDED: _moves("prechecking active suspended postchecking skipped escalated cancelled"),
+    State.POSTCHECKING: _moves("suspended postcheck_failed completed escalated cancelled"),
+    State.POSTCHECK_FAILED: _moves("active suspended escalated cancelled"),
+    State.COMPLETED: _moves(""),
+    State.SKIPPED: _moves(""),
+    State.PRECHECK_FAILED: _moves(""),
+    State.ESCALATED: _moves(""),
+    State.CANCELLED: _moves(""),
+}

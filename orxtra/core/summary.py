@@ -1,0 +1,94 @@
+"""The summary of a run: what `--json` prints and the Python API returns. Fields are added, never renamed or removed."""
+
+from dataclasses import dataclass, field
+
+from orxtra.core.data import Json
+from orxtra.core.inbox import InboxItem
+from orxtra.core.money import Spending, Tokens
+from orxtra.core.states import Reason, RunState, State
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CheckSummary:
+    name: str
+    passed: bool
+    message: str = ""
+    details: Json = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Usage:
+    input: int
+    output: int
+    cache_read: int
+    cache_write: int
+    cost_usd: float | None
+    estimated: bool
+
+    @classmethod
+    def of(cls, spending: Spending) -> "Usage":
+        tokens = spending.tokens
+        return cls(
+            input=tokens.input,
+            output=tokens.output,
+            cache_read=tokens.cache_read,
+            cache_write=tokens.cache_write,
+            cost_usd=spending.cost_usd,
+            estimated=spending.estimated,
+        )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TaskSummary:
+    """Its checks are those of the last attempt. Its cost includes its children's."""
+
+    path: str
+    parent: str | None
+    kind: str
+    item: Json
+    state: State
+    reason: Reason | None
+    attempts: int
+    output: Json
+    error: str | None
+    allowed_failure: bool
+    cost_usd: float | None
+    duration_ms: int | None
+    worker: str | None
+    checks: list[CheckSummary]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunHeading:
+    """A run without its tasks, as listings show it."""
+
+    run_id: str
+    workflow: str
+    state: RunState
+    exit_code: int | None  # of the process that last left it
+    principal: str
+    created: str
+    ended: str | None
+    scripted: bool
+    health: dict[str, Json] | None  # the Overseer's last word
+    output: Json
+    error: str | None
+    checks: list[CheckSummary]
+    cost_usd: float | None
+    estimated: bool
+    tokens: Tokens
+    agents: dict[str, Usage]
+    models: dict[str, Usage]
+    inbox: list[InboxItem]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSummary(RunHeading):
+    tasks: list[TaskSummary] = field(default_factory=list)
+
+    def task(self, path: str) -> TaskSummary:
+        """The task at that path, or KeyError."""
+        for task in self.tasks:
+            if task.path == path:
+                return task
+        raise KeyError(path)

@@ -1,0 +1,149 @@
+"""The connection to the state file: transactions, and faults in words that a person can act on."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from orxtra.core.data import Json
+from orxtra.core.errors import OrxtraError, Refused, Unavailable
+
+if TYPE_CHECKING:
+    import sqlite_utils
+
+LOCK_PATIENCE = 60.0
+
+to_json: Callable[[Json], str] = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+def from_json(text: str | None) -> Json:
+    return None if text is None else json.loads(text)
+
+
+class Database:
+    """One connection, for one thread at a time. With no path it is an empty database in memory."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.path = path
+        self._after_commit: list[Callable[[], None]] = []
+        try:
+            self._connection = sqlite3.connect(
+                path or ":memory:", timeout=LOCK_PATIENCE, isolation_level=None, check_same_thread=False
+            )
+        except sqlite3.Error as error:
+            raise self._explained(error) from error
+        self._connection.row_factory = sqlite3.Row
+        self.execute("PRAGMA foreign_keys = ON")
+
+    @cached_property
+    def utils(self) -> "sqlite_utils.Database":
+        """The same connection through sqlite-utils, which is too slow to import for every command."""
+        import sqlite_utils
+
+        return sqlite_utils.Database(self._connection, execute_plugins=False)
+
+    def use_write_ahead_log(self) -> None:
+        # SQLite does not wait for its lock here, and processes that start together all ask at once.
+        give_up = time.monotonic() + LOCK_PATIENCE
+        while True:
+            try:
+                self._connection.execute("PRAGMA journal_mode = WAL")
+                break
+            except sqlite3.Error as error:
+                if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() > give_up:
+                    raise self._explained(error) from error
+                time.sleep(0.01)
+        self.execute("PRAGMA synchronous = NORMAL")
+
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> sqlite3.Cursor:
+        try:
+            return self._connection.execute(sql, parameters)
+        except UnicodeEncodeError:  # half of a surrogate pair, which JSON can spell and UTF-8 cannot
+            return self.execute(sql, [_encodable(each) for each in parameters])
+        except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
+            raise
+        except sqlite3.DatabaseError as error:
+            raise self._explained(error) from error
+
+    def insert(self, table: str, **values: Any) -> int:
+        marks = ", ".join("?" * len(values))
+        cursor = self.execute(f"INSERT INTO {table} ({', '.join(values)}) VALUES ({marks})", tuple(values.values()))
+        return cursor.lastrowid or 0
+
+    def update(self, table: str, row_id: int | str, /, **values: Any) -> None:
+        self.execute(f"UPDATE {table} SET {' = ?, '.join(values)} = ? WHERE id = ?", (*values.values(), row_id))
+
+    def row(self, sql: str, parameters: Sequence[Any] = ()) -> sqlite3.Row | None:
+        found: sqlite3.Row | None = self.execute(sql, parameters).fetchone()
+        return found
+
+    def value(self, sql: str, parameters: Sequence[Any] = ()) -> Any:
+        row = self.row(sql, parameters)
+        return None if row is None else row[0]
+
+    @contextmanager
+    def transaction(self, *, durable: bool = False) -> Iterator[None]:
+        """All or nothing; inside another transaction it is part of that one. Never `await` inside it.
+
+        Every commit survives the death of the process. A `durable` one also survives a power cut, and takes longer.
+        """
+        if self._connection.in_transaction:
+            yield
+            return
+        if durable:
+            self.execute("PRAGMA synchronous = FULL")
+        self.execute("BEGIN IMMEDIATE")
+        try:
+            yield
+            self.commit()
+        except BaseException:
+            self._after_commit.clear()
+            self._connection.rollback()
+            raise
+        finally:
+            if durable:
+                self.execute("PRAGMA synchronous = NORMAL")
+        callbacks, self._after_commit = self._after_commit, []
+        for callback in callbacks:
+            callback()
+
+    def commit(self) -> None:
+        self.execute("COMMIT")
+
+    def after_commit(self, callback: Callable[[], None]) -> None:
+        self._after_commit.append(callback)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Several reads that see one moment, and hold up no writer."""
+        self.execute("SAVEPOINT reading")
+        try:
+            yield
+        finally:
+            self.execute("RELEASE reading")
+
+    def close(self) -> None:
+        # Two processes that close together can each leave the log to the other.
+        if self._connection.total_changes:
+            with suppress(sqlite3.Error):
+                self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        self._connection.close()
+
+    def _explained(self, error: sqlite3.Error) -> OrxtraError:
+        if error.sqlite_errorname == "SQLITE_NOTADB":
+            return Refused(f"{self.path} is not an orxtra state file")
+        return Unavailable(f"the state file {self.path} cannot be used: {error}")
+
+
+def where(conditions: Iterable[tuple[str, Any]]) -> tuple[str, list[Any]]:
+    """A WHERE clause and its parameters, from the conditions whose value is not None."""
+    given = [(sql, value) for sql, value in conditions if value is not None]
+    return "WHERE " + (" AND ".join(sql for sql, _ in given) or "true"), [value for _, value in given]
+
+
+def _encodable(value: Any) -> Any:
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value

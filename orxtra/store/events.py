@@ -1,0 +1,75 @@
+"""The log of events."""
+
+import sqlite3
+import time
+from collections.abc import Callable, Collection, Iterator
+
+from orxtra.core.data import Json
+from orxtra.core.events import Event
+from orxtra.store.database import Database, from_json, to_json, where
+
+
+class Events:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self.listeners: list[Callable[[Event], None]] = []  # told of this connection's events, once committed
+
+    def emit(
+        self,
+        type: str,
+        data: Json,
+        *,
+        principal: str,
+        run_id: str | None = None,
+        task: str | None = None,
+        depth: int = 0,
+    ) -> Event:
+        now = time.time()
+        with self._db.transaction():
+            cursor = self._db.execute(
+                "INSERT INTO events (time, type, run_id, task, principal, data, depth) VALUES (?, ?, ?, ?, ?, ?, ?)",
+                (now, type, run_id, task, principal, to_json(data), depth),
+            )
+            event = Event(cursor.lastrowid or 0, now, type, run_id, task, principal, data, depth)
+            if self.listeners:
+                self._db.after_commit(lambda: self._tell(event))
+        return event
+
+    def last_id(self) -> int:
+        return self._db.value("SELECT max(id) FROM events") or 0
+
+    def read(
+        self, *, after: int = 0, run_id: str | None = None, type: str | None = None, limit: int = 1000
+    ) -> list[Event]:
+        """Oldest first."""
+        clause, values = where([("id > ?", after), ("run_id = ?", run_id), ("type = ?", type)])
+        return list(
+            map(as_event, self._db.execute(f"SELECT * FROM events {clause} ORDER BY id LIMIT ?", [*values, limit]))
+        )
+
+    def reaching(self, run_id: str, types: Collection[str], *, after: int) -> list[Event]:
+        """The events of these types that are for that run or for all, oldest first."""
+        rows = self._db.execute(
+            """SELECT * FROM events INDEXED BY events_by_type
+               WHERE type IN (SELECT value FROM json_each(?)) AND id > ? AND (run_id = ? OR run_id IS NULL)
+               ORDER BY id""",
+            (to_json(list(types)), after, run_id),
+        )
+        return list(map(as_event, rows))
+
+    def untaken(self, task_id: int, run_id: str, type: str, *, after: int) -> Iterator[Event]:
+        """Like `reaching`, less the events that this task has taken."""
+        for event in self.reaching(run_id, [type], after=after):
+            if not self._db.row("SELECT 1 FROM taken_events WHERE task_id = ? AND event_id = ?", (task_id, event.id)):
+                yield event
+
+    def take(self, task_id: int, event_id: int) -> None:
+        self._db.insert("taken_events", task_id=task_id, event_id=event_id)
+
+    def _tell(self, event: Event) -> None:
+        for listener in self.listeners:
+            listener(event)
+
+
+def as_event(row: sqlite3.Row) -> Event:
+    return Event(**{**row, "data": from_json(row["data"])})

@@ -1,0 +1,73 @@
+"""One process owns a run. The proof is an OS file lock, which ends the moment its holder dies."""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from orxtra.core.errors import Owned, Unavailable
+
+# Asking whether a run is owned holds its lock for an instant, which must not turn a real owner away.
+PROBE_PATIENCE = 0.2
+
+
+class Owners:
+    def __init__(self, state_file: Path) -> None:
+        real = state_file.resolve()
+        self._folder = real.with_name(f".{real.name}.owners")
+
+    def trail(self, run_id: str) -> Path:
+        """Where the owner notes its processes, so that the next owner can end them."""
+        return self._folder / f"{run_id}.processes"
+
+    def is_owned(self, run_id: str) -> bool:
+        try:
+            with self._lock_file(run_id).open("rb") as file:
+                return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+        except FileNotFoundError:
+            return False
+
+    @contextmanager
+    def own(self, run_id: str) -> Iterator[None]:
+        """Be the run's owner for the block, or raise `Owned`."""
+        path = self._lock_file(run_id)
+        try:
+            self._folder.mkdir(exist_ok=True)
+            if not (self._folder / ".gitignore").exists():
+                (self._folder / ".gitignore").write_text("*\n")
+            descriptor = _lock(path)
+        except OSError as error:
+            raise Unavailable(f"run {run_id} cannot be locked: {error}") from error
+        if descriptor is None:
+            raise Owned(f"another process is running {run_id}; `orxtra cancel {run_id}` stops it")
+        try:
+            yield
+        finally:
+            path.unlink(missing_ok=True)
+            os.close(descriptor)
+
+    def _lock_file(self, run_id: str) -> Path:
+        return self._folder / f"{run_id}.lock"
+
+
+def _lock(path: Path) -> int | None:
+    give_up = time.monotonic() + PROBE_PATIENCE
+    while True:
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+        # The last owner removes the file as it leaves, and a lock on a removed file keeps nobody out.
+        if _try_lock(descriptor, fcntl.LOCK_EX) and os.fstat(descriptor).st_nlink:
+            return descriptor
+        os.close(descriptor)
+        if time.monotonic() > give_up:
+            return None
+        time.sleep(0.005)
+
+
+def _try_lock(descriptor: int, mode: int) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,0 +1,133 @@
+"""Runs, and the definitions that they resume from."""
+
+import sqlite3
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from orxtra.core.data import Json
+from orxtra.core.errors import NotFound, Refused
+from orxtra.core.events import run_principal
+from orxtra.core.states import RunState
+from orxtra.spec.plan import Definition, Plan
+from orxtra.store.database import Database, from_json, to_json, where
+from orxtra.store.events import Events
+
+JSON_COLUMNS = ("inputs", "health", "awaited")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunRow:
+    number: int
+    id: str
+    workflow: str
+    principal: str
+    depth: int
+    state: RunState
+    exit_code: int | None
+    created: float
+    ended: float | None
+    heartbeat: float | None
+    cancelled_by: str | None  # asks the owner to cancel
+    workspace: str  # where it last ran
+    entry: str
+    rehearsal: str | None
+    scripted: bool
+    inputs: dict[str, Json]
+    health: dict[str, Json] | None
+    first_event: int
+    seen_event: int | None
+    awaited: list[str] | None
+    wake_at: float | None
+
+
+class Runs:
+    def __init__(self, db: Database, events: Events) -> None:
+        self._db, self._events = db, events
+
+    def create(
+        self, run_id: str, plan: Plan, inputs: dict[str, Json], *, workspace: str, principal: str, depth: int
+    ) -> None:
+        now = time.time()
+        with self._db.transaction():
+            self._db.insert("principals", name=run_principal(run_id), kind="run", created=now)
+            self._db.insert(
+                "runs",
+                id=run_id,
+                workflow=plan.name,
+                principal=principal,
+                depth=depth,
+                state=RunState.QUEUED,
+                created=now,
+                workspace=workspace,
+                entry=plan.definition.entry,
+                inputs=to_json(inputs),
+                first_event=self._events.last_id(),
+            )
+            self.define(run_id, plan)
+
+    def define(self, run_id: str, plan: Plan) -> None:
+        scripted = any(model.provider == "scripted" for agent in plan.agents for model in agent.models)
+        with self._db.transaction():
+            self.update(run_id, workflow=plan.name, rehearsal=plan.definition.rehearsal, scripted=scripted)
+            self._db.execute("DELETE FROM definitions WHERE run_id = ?", (run_id,))
+            for path, text in plan.definition.files.items():
+                self._db.insert("definitions", run_id=run_id, path=path, text=text)
+
+    def definition(self, run: RunRow) -> Definition:
+        rows = self._db.execute("SELECT path, text FROM definitions WHERE run_id = ?", (run.id,))
+        return Definition(entry=run.entry, files={path: text for path, text in rows}, rehearsal=run.rehearsal)
+
+    def update(self, run_id: str, **values: Any) -> None:
+        encoded = {name: to_json(value) if name in JSON_COLUMNS else value for name, value in values.items()}
+        with self._db.transaction():
+            self._db.update("runs", run_id, **encoded)
+
+    def move(self, run_id: str, state: RunState, *, principal: str, data: Json = None, **values: Any) -> None:
+        """Change a run's state, and emit the event that says so."""
+        with self._db.transaction():
+            self.update(run_id, state=state, ended=time.time() if state.ended else None, **values)
+            workflow, depth = self._db.execute("SELECT workflow, depth FROM runs WHERE id = ?", (run_id,)).fetchone()
+            data = {"workflow": workflow, **(data or {})}
+            self._events.emit(f"run.{state}", data, principal=principal, run_id=run_id, depth=depth)
+
+    def cancelled_by(self, run_id: str) -> str | None:
+        principal: str | None = self._db.value("SELECT cancelled_by FROM runs WHERE id = ?", (run_id,))
+        return principal
+
+    def find(self, name: str) -> RunRow:
+        """The run that an id, a unique prefix or `latest` names."""
+        if name == "latest":
+            rows = self._db.execute("SELECT * FROM runs ORDER BY number DESC LIMIT 1").fetchall()
+        else:
+            rows = self._db.execute(
+                "SELECT * FROM runs WHERE id >= ? AND id < ? LIMIT 6", (name, f"{name}~")
+            ).fetchall()
+        if not rows or not name:
+            raise NotFound("there are no runs yet" if name == "latest" else f"there is no run {name!r}")
+        if len(rows) > 1:
+            raise Refused(f"{name!r} fits more than one run: {', '.join(row['id'] for row in rows)}")
+        return as_run(rows[0])
+
+    def newest(self, *, before: int | None = None, limit: int | None = None) -> list[RunRow]:
+        """Newest first. `before` is a run's `number`."""
+        clause, values = where([("number < ?", before)])
+        rows = self._db.execute(f"SELECT * FROM runs {clause} ORDER BY number DESC LIMIT ?", [*values, limit or -1])
+        return list(map(as_run, rows))
+
+    def ended_before(self, moment: float) -> list[str]:
+        return [row["id"] for row in self._db.execute("SELECT id FROM runs WHERE ended < ?", (moment,))]
+
+    def delete(self, run_id: str) -> None:
+        """Everything that belongs to the run goes with it, except its principal, which other records may name."""
+        with self._db.transaction():
+            self._db.execute("DELETE FROM budgets WHERE scope >= ? AND scope < ?", (f"{run_id}/", f"{run_id}0"))
+            self._db.execute("DELETE FROM runs WHERE id = ?", (run_id,))
+
+    def reclaim_space(self) -> None:
+        self._db.execute("VACUUM")
+
+
+def as_run(row: sqlite3.Row) -> RunRow:
+    decoded = {name: from_json(row[name]) for name in JSON_COLUMNS}
+    return RunRow(**{**row, **decoded, "state": RunState(row["state"]), "scripted": bool(row["scripted"])})

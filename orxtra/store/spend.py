@@ -1,0 +1,148 @@
+"""What has been spent and reserved, and the amounts that people have given to budgets."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, Literal
+
+from orxtra.core.money import NOTHING_SPENT, Spending, Tokens
+from orxtra.store.database import Database, where
+
+PICO = 12
+
+
+@dataclass(frozen=True, slots=True)
+class Booking:
+    """The total for one task, agent and model."""
+
+    task_id: int
+    agent: str | None
+    model: str | None
+    spending: Spending
+
+
+class Spend:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def reserve(self, run_id: str, task_id: int, agent: str | None, model: str | None, worst: Spending) -> int:
+        with self._db.transaction():
+            return self._db.insert(
+                "spend",
+                run_id=run_id,
+                task_id=task_id,
+                day=today(),
+                agent=agent,
+                model=model,
+                status="reserved",
+                **_columns(worst),
+            )
+
+    def settle(self, reservation: int, spending: Spending | None) -> None:
+        """Book a reservation at what was spent or, when nobody knows, at what was reserved."""
+        status = "estimated" if spending is None or spending.estimated else "reported"
+        with self._db.transaction():
+            self._db.update("spend", reservation, status=status, **(_columns(spending) if spending else {}))
+            self._db.execute(
+                """INSERT INTO spend_by_day SELECT day, cost FROM spend WHERE id = ? AND cost
+                   ON CONFLICT DO UPDATE SET cost = cost + excluded.cost""",
+                (reservation,),
+            )
+
+    def release(self, reservation: int) -> None:
+        with self._db.transaction():
+            self._db.execute("DELETE FROM spend WHERE id = ?", (reservation,))
+
+    def settle_lost(self, run_id: str) -> None:
+        """Book the requests that a dead owner had in flight."""
+        for row in self._db.execute(
+            "SELECT id FROM spend WHERE status = 'reserved' AND run_id = ?", (run_id,)
+        ).fetchall():
+            self.settle(row["id"], None)
+
+    def bookings(self, run_id: str | None = None) -> Iterator[Booking]:
+        clause, values = where([("run_id = ?", run_id)])
+        rows = self._db.execute(
+            f"""SELECT task_id, agent, model, sum(input), sum(output), sum(cache_read), sum(cache_write),
+                       sum(cost), max(cost IS NULL), max(status = 'estimated')
+                FROM spend {clause} AND status != 'reserved' GROUP BY task_id, agent, model""",
+            values,
+        )
+        for task_id, agent, model, *tokens, cost, unpriced, estimated in rows:
+            spending = Spending(Tokens(*tokens), _dollars(cost), bool(unpriced), bool(estimated))
+            yield Booking(task_id, agent, model, spending)
+
+    def by_task(self, run_id: str) -> dict[int, Spending]:
+        """Each task's spending with that of its descendants, retired ones too."""
+        totals: dict[int, Spending] = defaultdict(lambda: NOTHING_SPENT)
+        parents: dict[int, int | None] = {}
+        for booking in self.bookings(run_id):
+            task_id: int | None = booking.task_id
+            while task_id is not None:
+                totals[task_id] += booking.spending
+                if task_id not in parents:
+                    parents[task_id] = self._db.value("SELECT parent_id FROM tasks WHERE id = ?", (task_id,))
+                task_id = parents[task_id]
+        return dict(totals)
+
+    def spent_in(self, period: str) -> Decimal:
+        """Across all runs. A period is a day or a month: `2031-05-17`, `2031-05`."""
+        return _dollars(
+            self._db.value("SELECT sum(cost) FROM spend_by_day WHERE day BETWEEN ?1 AND ?1 || '~'", (period,))
+        )
+
+    def reserved_in(self, period: str) -> dict[str, Decimal]:
+        """By run."""
+        sql = "SELECT run_id, sum(cost) FROM spend WHERE status = 'reserved' AND day LIKE ? GROUP BY run_id"
+        return {run_id: _dollars(cost) for run_id, cost in self._db.execute(sql, (f"{period}%",))}
+
+
+class Budgets:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def amount(self, scope: str, declared: Decimal | None) -> Decimal | None:
+        """The latest word on a budget: an amount that a person gave, unless the files have changed since."""
+        sql = "SELECT amount FROM budgets WHERE scope = ? AND declared IS ?"
+        given = self._db.value(sql, (scope, _text(declared)))
+        return declared if given is None else Decimal(given)
+
+    def give(self, scope: str, declared: Decimal | None, amount: Decimal) -> None:
+        self._db.execute(
+            """INSERT INTO budgets (scope, declared, amount) VALUES (?1, ?2, ?3)
+               ON CONFLICT DO UPDATE SET declared = ?2, amount = ?3""",
+            (scope, _text(declared), _text(amount)),
+        )
+
+    def mark(self, scope: str, mark: Literal["warned_at", "exhausted_at"], amount: Decimal) -> bool:
+        """Note that an event is emitted for this amount. True only the first time."""
+        cursor = self._db.execute(
+            f"INSERT INTO budgets (scope, {mark}) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET {mark} = ?2 WHERE {mark} IS NOT ?2",
+            (scope, _text(amount)),
+        )
+        return cursor.rowcount > 0
+
+
+def today() -> str:
+    return time.strftime("%Y-%m-%d", time.gmtime())
+
+
+def _columns(spending: Spending) -> dict[str, Any]:
+    tokens = spending.tokens
+    return {
+        "input": tokens.input,
+        "output": tokens.output,
+        "cache_read": tokens.cache_read,
+        "cache_write": tokens.cache_write,
+        "cost": None if spending.unpriced else round(spending.known_cost.scaleb(PICO)),
+    }
+
+
+def _dollars(picodollars: int | None) -> Decimal:
+    return Decimal(picodollars or 0).scaleb(-PICO)
+
+
+def _text(amount: Decimal | None) -> str | None:
+    return None if amount is None else format(amount.normalize(), "f")

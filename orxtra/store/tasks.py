@@ -1,0 +1,176 @@
+"""Tasks, their attempts, and the memos that let a task go on where it stopped."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from orxtra.core.data import Json
+from orxtra.core.states import Origin, Phase, Reason, State
+from orxtra.core.summary import CheckSummary
+from orxtra.store.database import Database, from_json, to_json
+
+JSON_COLUMNS = frozenset({"depends_on", "source", "checks", "output"})
+PROGRESS = """id, parent_id, name, path, origin, state, reason, phase, attempts, failures, tolerated, started,
+              attempt_started, source"""
+
+
+@dataclass(slots=True)
+class TaskRow:
+    """How far a task has come. Its results may be large, and are read when they are needed."""
+
+    id: int
+    parent_id: int | None
+    name: str
+    path: str
+    origin: Origin
+    state: State = State.CREATED
+    reason: Reason | None = None
+    phase: Phase = Phase.ENTRY
+    attempts: int = 0
+    failures: int = 0  # those that count against `retry`
+    tolerated: bool = False  # its failure is allowed, or a person chose to ignore it
+    started: float | None = None
+    attempt_started: float | None = None
+    source: Json = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Attempt:
+    number: int
+    started: float | None  # None when the task ended before its first attempt
+    ended: float | None
+    worker: str | None
+    error: str | None
+    checks: list[CheckSummary]
+    output: Json
+    log: str | None  # standard error, or what Python printed
+    diff: str | None
+
+
+class Tasks:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def add(
+        self,
+        run_id: str,
+        parent_id: int | None,
+        name: str,
+        path: str,
+        origin: Origin,
+        kind: str,
+        depends_on: Sequence[str],
+        source: Json,
+    ) -> TaskRow:
+        """A retired task at that path comes back, so that its attempts and its spending go on counting."""
+        task_id, attempts = self._db.execute(
+            """INSERT INTO tasks (run_id, parent_id, name, path, origin, kind, depends_on, source)
+               VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
+               ON CONFLICT DO UPDATE SET retired = 0, parent_id = ?2, origin = ?5, kind = ?6, depends_on = ?7, source = ?8
+               RETURNING id, attempts""",
+            (run_id, parent_id, name, path, origin, kind, _encoded(depends_on or None), _encoded(source)),
+        ).fetchall()[0]
+        return TaskRow(task_id, parent_id, name, path, origin, attempts=attempts, source=source)
+
+    def update(self, task_id: int, values: dict[str, Any]) -> None:
+        encoded = {name: _encoded(value) if name in JSON_COLUMNS else value for name, value in values.items()}
+        self._db.update("tasks", task_id, **encoded)
+
+    def current(self, run_id: str) -> Iterator[TaskRow]:
+        """The tasks that are not retired, oldest first."""
+        for row in self._db.execute(
+            f"SELECT {PROGRESS} FROM tasks WHERE run_id = ? AND NOT retired ORDER BY id", (run_id,)
+        ):
+            task = TaskRow(*row)
+            task.origin, task.state, task.phase = Origin(task.origin), State(task.state), Phase(task.phase)
+            task.reason, task.source = task.reason and Reason(task.reason), from_json(task.source)
+            yield task
+
+    def reports(self, run_id: str) -> Iterator[sqlite3.Row]:
+        """What a summary shows of each task that is not retired, oldest first."""
+        return self._db.execute(
+            f"""SELECT {PROGRESS}, kind, depends_on, ended, worker, error, checks, output FROM tasks
+                WHERE run_id = ? AND NOT retired ORDER BY id""",
+            (run_id,),
+        )
+
+    def id_of(self, run_id: str, path: str) -> int | None:
+        found: int | None = self._db.value("SELECT id FROM tasks WHERE run_id = ? AND path = ?", (run_id, path))
+        return found
+
+    def failed_for_good(self, run_id: str) -> bool:
+        """Whether the run holds a failure that trying again must not undo, such as a rejected approval."""
+        sql = "SELECT 1 FROM tasks WHERE run_id = ? AND final AND state = 'escalated' AND NOT tolerated AND NOT retired"
+        return self._db.row(sql, (run_id,)) is not None
+
+    def output(self, task_id: int) -> tuple[Json, bool]:
+        """The output, and whether its middle was cut."""
+        output, cut = self._db.execute("SELECT output, cut FROM tasks WHERE id = ?", (task_id,)).fetchone()
+        return from_json(output), bool(cut)
+
+    def verdict(self, task_id: int) -> tuple[str | None, list[CheckSummary]]:
+        """The last attempt's error and checks."""
+        error, checks = self._db.execute("SELECT error, checks FROM tasks WHERE id = ?", (task_id,)).fetchone()
+        return error, as_checks(checks)
+
+    def last_attempt(self, task_id: int) -> Attempt:
+        sql = """SELECT attempts AS number, attempt_started AS started, ended, worker, error, checks, output, log, diff
+                 FROM tasks WHERE id = ?"""
+        return _as_attempt(self._db.execute(sql, (task_id,)).fetchone())
+
+    def earlier_attempts(self, task_id: int, *, since: int = 0) -> list[Attempt]:
+        sql = """SELECT number, started, ended, worker, error, checks, output, log, diff FROM earlier_attempts
+                 WHERE task_id = ? AND number >= ? ORDER BY number"""
+        return list(map(_as_attempt, self._db.execute(sql, (task_id, since))))
+
+    def archive_attempt(self, task_id: int) -> None:
+        """Move the last attempt, if there is one, into history."""
+        self._db.execute(
+            """INSERT INTO earlier_attempts
+               SELECT id, attempts, attempt_started, ended, worker, error, checks, output, log, diff FROM tasks
+               WHERE id = ? AND attempt_started IS NOT NULL""",
+            (task_id,),
+        )
+        self._db.execute(
+            """UPDATE tasks SET attempt_started = NULL, ended = NULL, worker = NULL, error = NULL, checks = NULL,
+               output = NULL, cut = 0, final = 0, log = NULL, diff = NULL WHERE id = ?""",
+            (task_id,),
+        )
+
+
+class Memo:
+    """A task's stored notes, as JSON by key. Writes are stored at once, as part of any open transaction."""
+
+    def __init__(self, db: Database, task_id: int, lifetime: Literal["task", "attempt", "checks"]) -> None:
+        self._db, self._owner = db, (task_id, lifetime)
+
+    def get(self, key: str, default: Json = None) -> Json:
+        text = self._db.value(
+            "SELECT value FROM memos WHERE task_id = ? AND lifetime = ? AND key = ?", (*self._owner, key)
+        )
+        return default if text is None else from_json(text)
+
+    def __setitem__(self, key: str, value: Json) -> None:
+        with self._db.transaction():
+            self._db.execute("INSERT OR REPLACE INTO memos VALUES (?, ?, ?, ?)", (*self._owner, key, to_json(value)))
+
+    def discard(self, key: str) -> None:
+        with self._db.transaction():
+            self._db.execute("DELETE FROM memos WHERE task_id = ? AND lifetime = ? AND key = ?", (*self._owner, key))
+
+    def clear(self) -> None:
+        with self._db.transaction():
+            self._db.execute("DELETE FROM memos WHERE task_id = ? AND lifetime = ?", self._owner)
+
+
+def as_checks(text: str | None) -> list[CheckSummary]:
+    return [CheckSummary(**check) for check in from_json(text) or ()]
+
+
+def _as_attempt(row: sqlite3.Row) -> Attempt:
+    return Attempt(**{**row, "checks": as_checks(row["checks"]), "output": from_json(row["output"])})
+
+
+def _encoded(value: Json) -> str | None:
+    return None if value is None else to_json(value)
