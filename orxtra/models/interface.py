@@ -1,0 +1,135 @@
+"""What a model is asked and what it answers, whoever provides it.
+
+A conversation is a list of messages in which each reply is followed by one result for each of its calls, in their
+order. That place is all that ties a result to its call.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Protocol, TypeAlias
+
+from orxtra.core.data import Json, plain
+from orxtra.core.money import Tokens
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    """What the model is told in the user's name."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    name: str
+    arguments: str  # as the model wrote them, so perhaps not JSON
+    id: str = ""  # the provider's, which may be missing or repeat
+    extras: dict[str, Json] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reply:
+    model: str  # the `ModelSpec.id` that answered
+    text: str = ""
+    calls: tuple[Call, ...] = ()
+    cut_off: bool = False  # at `max_tokens`
+    tokens: Tokens | None = None  # None when the provider did not say
+    extras: dict[str, Json] = field(default_factory=dict)  # reasoning, signatures and other fields of the provider
+
+    def as_json(self) -> dict[str, Json]:
+        """All of it, less the fields that are empty."""
+        fields = {
+            "model": self.model,
+            "text": self.text,
+            "calls": [_call_as_json(call) for call in self.calls],
+            "cut_off": self.cut_off,
+            "tokens": self.tokens and plain(self.tokens),
+            "extras": self.extras,
+        }
+        return {name: value for name, value in fields.items() if value}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Json]) -> "Reply":
+        calls = tuple(Call(**call) for call in data.get("calls", ()))
+        tokens = Tokens(**data["tokens"]) if "tokens" in data else None
+        return cls(**data | {"calls": calls, "tokens": tokens})
+
+    def masked(self, mask: Callable[[str], str]) -> "Reply":
+        """With secrets hidden, except in the blocks that the provider signed and would refuse if they changed."""
+        calls = tuple(
+            Call(mask(call.name), mask(call.arguments), call.id, _masked(call.extras, mask)) for call in self.calls
+        )
+        return replace(self, text=mask(self.text), calls=calls, extras=_masked(self.extras, mask))
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """What one call gave."""
+
+    text: str
+
+
+Message: TypeAlias = Prompt | Reply | Result
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSchema:
+    name: str
+    description: str
+    parameters: dict[str, Json]  # a JSON Schema of type object
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Request:
+    system: str
+    messages: Sequence[Message]
+    tools: Sequence[ToolSchema] = ()
+    max_tokens: int
+    params: dict[str, Json] = field(default_factory=dict)
+    task: str = ""  # its path, and
+    agent: str = ""  # who asks: scripted replies are chosen by these
+
+
+class Model(Protocol):
+    async def reply(self, request: Request) -> Reply:
+        """Make one request, once. What goes wrong is raised as a `Fault`."""
+
+
+class Fault(Exception):
+    """A request got no reply. With `maybe_billed`, the provider may have done the work all the same."""
+
+    def __init__(self, message: str, *, maybe_billed: bool = False, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.maybe_billed = maybe_billed
+        self.retry_after = retry_after
+
+
+class Transient(Fault):
+    """A rate limit, a server's error, a time-out or a dropped connection: the same request may work later."""
+
+
+class Denied(Fault):
+    """A bad key or an empty account: no request to this model will work until a person acts."""
+
+
+class Invalid(Fault):
+    """The provider will never take this request."""
+
+
+class TooLong(Invalid):
+    """The request does not fit the model's context window."""
+
+
+def _call_as_json(call: Call) -> dict[str, Json]:
+    return {"name": call.name, "arguments": call.arguments, "id": call.id} | (
+        {"extras": call.extras} if call.extras else {}
+    )
+
+
+def _masked(data: Json, mask: Callable[[str], str]) -> Json:
+    if isinstance(data, dict):
+        signed = data.get("signature") or data.get("encrypted_content")
+        return data if signed else {key: _masked(value, mask) for key, value in data.items()}
+    if isinstance(data, list):
+        return [_masked(each, mask) for each in data]
+    return mask(data) if isinstance(data, str) else data
