@@ -1,0 +1,89 @@
+"""Agents' conversations, one row a message, and the notepad that a run's agents share."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Literal, TypeAlias
+
+from orxtra.core.data import Json
+from orxtra.store.database import Database, from_json, to_json
+
+MessageKind: TypeAlias = Literal["prompt", "reply", "result"]
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """One thing that was said or done. The text of a call is its arguments, as the model wrote them."""
+
+    kind: Literal["system", "prompt", "reply", "call", "result"]
+    text: str
+    tool: str | None = None
+    failed: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Exchange:
+    """The part of one conversation that took place in one attempt, ready to be shown."""
+
+    attempt: int
+    agent: str
+    role: str
+    lines: list[Line]
+
+
+class Conversations:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def add(self, task_id: int, agent: str, role: str, system: str) -> int:
+        return self._db.insert("conversations", task_id=task_id, agent=agent, role=role, system=system)
+
+    def append(self, conversation_id: int, attempt: int, kind: MessageKind, body: Json) -> None:
+        self._db.insert("messages", conversation_id=conversation_id, attempt=attempt, kind=kind, body=to_json(body))
+
+    def save_progress(self, conversation_id: int, progress: Json) -> None:
+        self._db.execute("REPLACE INTO conversation_progress VALUES (?, ?)", (conversation_id, to_json(progress)))
+
+    def heading(self, conversation_id: int) -> tuple[str, str, Json]:
+        """Its agent, its system prompt and its progress."""
+        sql = """SELECT agent, system, progress FROM conversations
+                 LEFT JOIN conversation_progress ON conversation_id = id WHERE id = ?"""
+        agent, system, progress = self._db.execute(sql, (conversation_id,)).fetchone()
+        return agent, system, from_json(progress)
+
+    def messages(self, conversation_id: int) -> Iterator[tuple[int, MessageKind, Json]]:
+        """Each with its attempt, in order."""
+        sql = "SELECT attempt, kind, body FROM messages WHERE conversation_id = ? ORDER BY id"
+        for attempt, kind, body in self._db.execute(sql, (conversation_id,)):
+            yield attempt, kind, from_json(body)
+
+    def exchanges(self, task_id: int) -> list[Exchange]:
+        """All that a task's agents and reviewers said and did: by attempt, and in it by when each began."""
+        found = []
+        sql = "SELECT id, agent, role, system FROM conversations WHERE task_id = ? ORDER BY id"
+        for conversation_id, agent, role, system in self._db.execute(sql, (task_id,)).fetchall():
+            lines = [Line("system", system)] if system else []
+            for attempt, messages in groupby(self.messages(conversation_id), key=lambda message: message[0]):
+                lines += (line for _, kind, body in messages for line in _lines(kind, body))
+                found.append(Exchange(attempt=attempt, agent=agent, role=role, lines=lines))
+                lines = []
+        return sorted(found, key=lambda exchange: exchange.attempt)
+
+
+class Notepad:
+    def __init__(self, db: Database, run_id: str) -> None:
+        self._db, self._run_id = db, run_id
+
+    def append(self, task: str, agent: str, text: str) -> None:
+        self._db.insert("notes", run_id=self._run_id, task=task, agent=agent, text=text)
+
+    def text(self) -> str:
+        rows = self._db.execute("SELECT task, agent, text FROM notes WHERE run_id = ? ORDER BY id", (self._run_id,))
+        return "\n".join(f"[{agent} in {task or 'the run'}] {text}" for task, agent, text in rows)
+
+
+def _lines(kind: MessageKind, body: Json) -> Iterator[Line]:
+    if kind != "reply" or body.get("text"):
+        yield Line(kind, body["text"], body.get("tool"), body.get("failed", False))
+    for call in body.get("calls", ()):
+        yield Line("call", call["arguments"], call["name"])
