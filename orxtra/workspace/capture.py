@@ -3,6 +3,10 @@
 from orxtra.core.limits import KEPT_OF_CUT_OUTPUT, MAX_OUTPUT_BYTES
 
 
+class CutText(str):
+    """The start and the end of a return value that was past the limit on outputs."""
+
+
 class Capture:
     """Keeps everything up to `limit` bytes. Past that it is `cut`: only the start and the end are kept."""
 

@@ -56,7 +56,7 @@ class Verdict:
 
 
 class Python(Protocol):
-    """A fresh process for a user's Python. What it prints goes to the transcript."""
+    """A fresh process for each call to a user's Python. What it prints goes to the transcript."""
 
     async def call(
         self,
@@ -68,7 +68,7 @@ class Python(Protocol):
         """Call `module:function`, plain or async.
 
         The `checkpoint` of a `TaskContext` among `args` returns once `on_checkpoint` has, and raises if that
-        raises `TaskError`.
+        raises `TaskError`. A value past the limit on outputs comes back as `CutText`.
         """
 
     async def fix(self) -> None:
@@ -76,6 +76,9 @@ class Python(Protocol):
 
 
 class Executor(Protocol):
+    def environment(self, place: Place) -> dict[str, str]:
+        """The variables that a process started at this place, on this machine, gets."""
+
     async def run(self, place: Place, command: Command, transcript: Transcript) -> int:
         """Run a command, end its process group, and return its exit code (negative for a signal)."""
 

@@ -1,0 +1,29 @@
+"""The environment variables that a task's processes get."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from orxtra.core.secrets import is_secret
+from orxtra.workspace.executor import Place
+
+# Loading litellm sets these in our process. Tasks get them as they were before that.
+LITELLM_SETTINGS = ("LITELLM_LOCAL_MODEL_COST_MAP", "LITELLM_OFFLINE_MODE", "LITELLM_MODE", "TIKTOKEN_CACHE_DIR")
+_USERS_OWN_SETTINGS = {name: os.environ[name] for name in LITELLM_SETTINGS if name in os.environ}
+
+
+def inherited() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in LITELLM_SETTINGS} | _USERS_OWN_SETTINGS
+
+
+def environment_at(place: Place, base: Mapping[str, str], workspace: Path) -> dict[str, str]:
+    variables = {**base, **place.env}
+    if rule := place.withholding:
+        variables = {
+            name: value for name, value in variables.items() if name in rule.passed or not is_secret(name, rule.listed)
+        }
+    if place.folder != workspace:
+        # An editable install points at the workspace, but checks must test the worktree's code.
+        folders = [str(place.folder), str(place.folder / "src"), variables.get("PYTHONPATH")]
+        variables["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
+    return variables

@@ -1,0 +1,121 @@
+"""A child process in a session of its own.
+
+asyncio's subprocesses cost nearly twice as much to start, and their `wait` hangs while a background child holds a pipe.
+"""
+
+import asyncio
+import errno
+import os
+import subprocess
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from orxtra.core.errors import TaskError
+from orxtra.workspace.capture import Transcript
+from orxtra.workspace.processes.ending import end_session, has_members
+from orxtra.workspace.processes.pipes import Pipes
+from orxtra.workspace.processes.trail import MARK_VARIABLE, Trail
+
+
+class Process:
+    """Starts when it is made. Whoever makes one must `end` it."""
+
+    def __init__(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: Path,
+        env: Mapping[str, str],
+        trail: Trail,
+        transcript: Transcript,
+        stdin: str = "",
+        pass_fds: Sequence[int] = (),
+    ) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._exited = asyncio.Event()
+        self._pipes = Pipes()
+        self._trail = trail
+        self._entry = trail.begin()
+        try:
+            stdout, stderr = self._pipes.capture(transcript)
+            self._popen = subprocess.Popen(
+                argv,
+                cwd=cwd,
+                env={**env, "PWD": str(cwd), MARK_VARIABLE: self._entry.mark},
+                stdin=self._pipes.feed(stdin.encode(errors="replace")) if stdin else subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=stderr,
+                pass_fds=pass_fds,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            self._release()
+            raise _why_not_started(error, argv, cwd, env) from error
+        self._pipes.handed_over()
+        trail.confirm(self._entry, self._popen.pid)
+        self._watch()
+
+    @property
+    def running(self) -> bool:
+        return self._popen.poll() is None
+
+    async def wait(self) -> int:
+        """The exit code of the process itself. What it started may still be running."""
+        await self._exited.wait()
+        return self._popen.returncode
+
+    def linger(self) -> None:
+        """It has exited, and what it started will stay for a while."""
+        self._pipes.drain()
+        self._trail.confirm(self._entry, self._popen.pid)
+
+    async def end(self) -> None:
+        try:
+            if not self._exited.is_set() or has_members(self._popen.pid):
+                await end_session(self._popen.pid)
+        finally:
+            self._release()
+
+    def _release(self) -> None:
+        self._pipes.close()
+        self._trail.end(self._entry)
+
+    def _watch(self) -> None:
+        try:
+            descriptor = os.pidfd_open(self._popen.pid)
+        except (AttributeError, OSError):  # macOS, or Linux before 5.3
+            threading.Thread(target=self._reap_in_thread, daemon=True).start()
+        else:
+            self._loop.add_reader(descriptor, self._reap, descriptor)
+
+    def _reap(self, descriptor: int) -> None:
+        self._loop.remove_reader(descriptor)
+        os.close(descriptor)
+        self._popen.wait()
+        self._exited.set()
+
+    def _reap_in_thread(self) -> None:
+        self._popen.wait()
+        with suppress(RuntimeError):  # the loop has closed
+            self._loop.call_soon_threadsafe(self._exited.set)
+
+
+def _why_not_started(error: Exception, argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> TaskError:
+    values = [*argv, *env.values()]
+    if any("\0" in value for value in values):
+        return TaskError("a value holds a NUL character, which no argument can; pass it with `stdin`", final=True)
+    if not isinstance(error, OSError):
+        return TaskError(f"cannot start {argv[0]!r}: {error}", final=True)
+    if error.errno == errno.E2BIG:
+        largest = max(len(value.encode(errors="replace")) for value in values)
+        return TaskError(
+            f"the command and its values are too large for the system (the largest has {largest:,} bytes); "
+            "pass a large value with `stdin`",
+            final=True,
+        )
+    if not os.path.isdir(cwd):
+        return TaskError(f"cannot run in {cwd}: there is no such folder")
+    missing = error.errno == errno.ENOENT and "/" not in argv[0]
+    return TaskError(f"cannot start {argv[0]!r}: {'command not found' if missing else error.strerror}")

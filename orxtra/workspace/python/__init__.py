@@ -1,0 +1,1 @@
+"""A user's Python, called in processes that can be killed."""

@@ -1,0 +1,79 @@
+"""Questions about a user's functions. These run in the user's process, through `Python.call`."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any
+
+from orxtra.core.data import Json
+from orxtra.core.errors import TaskError
+from orxtra.workspace.python.child import explain
+from orxtra.workspace.python.importing import resolve
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
+UNRESOLVED = f"{__name__}:unresolved"
+DESCRIBE = f"{__name__}:describe"
+CALL_TOOL = f"{__name__}:call_tool"
+
+
+def unresolved(targets: list[str]) -> dict[str, str]:
+    """Each `module:function` that cannot be called, with the cause."""
+    causes = {}
+    for target in targets:
+        try:
+            resolve(target)
+        except BaseException as error:  # importing runs the module, which may even call sys.exit
+            causes[target] = explain(error)
+    return causes
+
+
+def describe(target: str) -> dict[str, Json]:
+    """A function as a tool: its `description`, and its `parameters` as JSON Schema."""
+    function = resolve(target)
+    return {"description": inspect.getdoc(function) or "", "parameters": _arguments_of(target, function).json_schema()}
+
+
+def call_tool(target: str, arguments: dict[str, Json]) -> Json:
+    """Call a function with a model's arguments, made into the types that it declares."""
+    from pydantic import ValidationError
+
+    function = resolve(target)
+    try:
+        args, kwargs = _arguments_of(target, function).validate_python(arguments)
+    except ValidationError as error:
+        faults = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+        raise TaskError(f"wrong arguments: {faults}") from None
+    result = function(*args, **kwargs)
+    return _later_as_json(result) if inspect.isawaitable(result) else _as_json(result)
+
+
+def _arguments_of(target: str, function: Callable[..., Any]) -> "TypeAdapter[Any]":
+    """Checks arguments against the function's signature, and gives them back without calling it."""
+    from pydantic import PydanticUserError, TypeAdapter
+
+    def collect(*args: Any, **kwargs: Any) -> Any:
+        return args, kwargs
+
+    signature = inspect.signature(function, eval_str=True)
+    for each in signature.parameters.values():
+        if each.kind in (each.POSITIONAL_ONLY, each.VAR_POSITIONAL):
+            raise TaskError(f"{target} cannot be a tool: a model cannot give `{each.name}` by name", final=True)
+    collect.__signature__ = signature  # type: ignore[attr-defined]
+    collect.__annotations__ = {
+        name: each.annotation for name, each in signature.parameters.items() if each.annotation is not each.empty
+    }
+    try:
+        return TypeAdapter(collect)
+    except PydanticUserError as error:
+        raise TaskError(f"{target} cannot be a tool: {error.message.split('. ')[0]}", final=True) from None
+
+
+def _as_json(result: object) -> Json:
+    from pydantic_core import to_jsonable_python
+
+    return to_jsonable_python(result, fallback=str, inf_nan_mode="strings")
+
+
+async def _later_as_json(result: Awaitable[object]) -> Json:
+    return _as_json(await result)
