@@ -24,7 +24,7 @@ def escape(text: str) -> str:
 
 
 def matches(path: str, globs: Sequence[str]) -> bool:
-    """Whether a glob covers the path. Wildcards match hidden names too, and a folder's name covers all that is in it."""
+    """Whether a glob covers the path. Wildcards match hidden names too, and a folder's name covers its contents."""
     return any(_matcher(pattern)(path) for pattern in globs)
 
 

@@ -1,0 +1,132 @@
+"""A run's files, around the run: stored when it stops, brought back before it resumes, and cleared away after it.
+
+What these functions return is a list of warnings for the user.
+"""
+
+from pathlib import Path
+
+from orxtra.core.errors import Refused, TaskError
+from orxtra.core.events import iso_time
+from orxtra.core.limits import MAX_STORED_EDITS_BYTES, MIB
+from orxtra.core.secrets import Secrets
+from orxtra.store.edits import Edits, EditsRow
+from orxtra.store.store import Store
+from orxtra.workspace.git.repository import Repository, require_merging
+from orxtra.workspace.git.uncommitted import Uncommitted
+from orxtra.workspace.git.worktree import delete_folder, remove_worktree
+from orxtra.workspace.layout import Layout
+from orxtra.workspace.survey import listed, own_files
+
+TOO_LARGE = f"its uncommitted changes came to more than {MAX_STORED_EDITS_BYTES // MIB} MiB, and were not stored"
+
+
+def require_git(workspace: Path) -> None:
+    """Refuse a plan that isolates, where that cannot be done."""
+    try:
+        Repository.at(workspace)
+        require_merging(workspace)
+    except TaskError as error:
+        raise Refused(f"isolate cannot be used: {error}") from error
+
+
+def store_edits(store: Store, workspace: Path, run_id: str, secrets: Secrets) -> list[str]:
+    """Store the commit and the uncommitted changes of a run that has stopped unfinished."""
+    if not (repository := Repository.around(workspace)):
+        return []
+    uncommitted = Uncommitted(repository, Layout(workspace, run_id), own_files(store.db.path))
+    try:
+        scan = uncommitted.scan(secrets, final=True)
+    except (TaskError, OSError) as error:
+        return [f"the run's uncommitted changes could not be stored: {error}"]
+    uncommitted.save(scan, Edits(store.db, run_id))
+    if scan.row.too_large:
+        return [f"the run can only go on with the files here: {TOO_LARGE}"]
+    return [
+        f"{listed([path])} holds the secret {name}, so it is left out of the stored edits"
+        for path, name in sorted(scan.left_out.items())
+    ]
+
+
+def reconcile(store: Store, workspace: Path, run_id: str, *, restore: bool = False, as_is: bool = False) -> list[str]:
+    """Make sure that a run does not go on among other files than it left, unless the user says so."""
+    if restore and as_is:
+        raise Refused("give --restore or --as-is, not both")
+    edits = Edits(store.db, run_id)
+    if not (stored := edits.get()):
+        return ["the run has no stored edits, so it goes on with the files here"] if restore else []
+    if not (repository := Repository.around(workspace)):
+        if not as_is:
+            raise Refused(_offer(run_id, stored, "this workspace is not in a git repository"))
+        edits.delete()
+        return []
+    uncommitted = Uncommitted(repository, Layout(workspace, run_id), own_files(store.db.path))
+    here, warnings = uncommitted.checkout_id(), []
+    try:
+        asked = restore or (here != stored.checkout and not as_is)
+        if asked and (difference := _difference(repository, uncommitted, stored, edits)):
+            if not restore:
+                raise Refused(_offer(run_id, stored, difference))
+            warnings = _restore(repository, uncommitted, stored, edits)
+    except (TaskError, OSError) as error:
+        raise Refused(f"the run's stored edits cannot be used here: {error}. --as-is goes on without them") from error
+    if here != stored.checkout and not stored.final and not as_is:
+        warnings.append(f"the run was killed: what it changed after {iso_time(stored.taken)} was never stored")
+    edits.go_on_in(here)
+    return warnings
+
+
+def clean_up(store: Store, workspace: Path, run_id: str) -> None:
+    """Remove the worktrees, refs, snapshots and stored edits of a run that has completed or is being pruned.
+
+    Displaced files stay: they may be the only copy of somebody's work.
+    """
+    layout, edits = Layout(workspace, run_id), Edits(store.db, run_id)
+    if edits.get():
+        edits.delete()
+    if (worktrees := layout.worktrees()) or layout.scratch.exists():
+        repository = Repository.around(workspace)
+        for top in {*worktrees, *_recorded(repository, layout)}:
+            remove_worktree(repository, top) if repository else delete_folder(top)
+        delete_folder(layout.scratch)
+
+
+def _recorded(repository: Repository | None, layout: Layout) -> list[Path]:
+    """Worktrees whose folder may be gone. A pin is the first thing made of one, and the last removed."""
+    pins = repository.pins(layout.worktree("*").name) if repository else []
+    return [layout.worktree("*").with_name(name) for name in pins]
+
+
+def _difference(repository: Repository, uncommitted: Uncommitted, stored: EditsRow, edits: Edits) -> str | None:
+    if stored.too_large:
+        return TOO_LARGE
+    if stored.head and not repository.has(stored.head):
+        return "this checkout does not have that commit"
+    files = edits.files()
+    if not stored.final and files and uncommitted.has_edits_to(stored.head, files):
+        return None  # the workspace came along, and is newer than what a killed run last stored
+    paths = uncommitted.differences(stored.head, files, edits.left_out())
+    return f"the files here are different: {listed(paths)}" if paths else None
+
+
+def _restore(repository: Repository, uncommitted: Uncommitted, stored: EditsRow, edits: Edits) -> list[str]:
+    if stored.too_large:
+        raise Refused(f"--restore has nothing to restore: {TOO_LARGE}. --as-is goes on with the files here")
+    if (head := repository.head()) != stored.head:
+        advice = f": run `git checkout {stored.head}` first" if stored.head else ""
+        raise Refused(f"--restore needs a checkout of {_commit(stored.head)}, and this is at {_commit(head)}{advice}")
+    left_out = edits.left_out()
+    if blocking := uncommitted.restore(stored.head, edits.files(), left_out):
+        raise Refused(f"--restore needs a clean checkout, and this one has changes of its own: {listed(blocking)}")
+    return [f"not restored, since a secret was in it: {listed(left_out)}"] if left_out else []
+
+
+def _offer(run_id: str, stored: EditsRow, difference: str) -> str:
+    return (
+        f"run {run_id} stopped in another workspace, at {_commit(stored.head)}, and {difference}\n"
+        f"  orxtra resume {run_id} --restore   applies its edits to a clean checkout of that commit\n"
+        f"  orxtra resume {run_id} --as-is     goes on with the files here"
+    )
+
+
+def _commit(head: str | None) -> str:
+    return f"commit {head[:12]}" if head else "a branch with no commits"

@@ -1,0 +1,70 @@
+"""Runs git so that no hook fires, nothing prompts, and the caller's environment cannot point it elsewhere."""
+
+import os
+import subprocess
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from orxtra.core.errors import TaskError
+
+# Set for a git hook, which may well start orxtra. They would aim every command at the user's own index.
+REDIRECTING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX")
+SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.splitIndex=false", "gc.auto=0")
+ENVIRONMENT = {
+    "LC_ALL": "C",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_AUTHOR_NAME": "orxtra",
+    "GIT_AUTHOR_EMAIL": "orxtra@localhost",
+    "GIT_COMMITTER_NAME": "orxtra",
+    "GIT_COMMITTER_EMAIL": "orxtra@localhost",
+}
+
+
+class GitError(TaskError):
+    """Git failed, or is not installed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Git:
+    folder: Path
+    env: Mapping[str, str] = field(default_factory=dict)
+
+    def __call__(self, *args: str | Path, stdin: bytes = b"", fine: tuple[int, ...] = (0,)) -> bytes:
+        return self.run(*args, stdin=stdin, fine=fine).stdout
+
+    def line(self, *args: str | Path, fine: tuple[int, ...] = (0,)) -> str:
+        return os.fsdecode(self(*args, fine=fine)).removesuffix("\n")
+
+    def paths(self, *args: str | Path) -> list[str]:
+        """For a command that is given `-z`."""
+        return split(self(*args))
+
+    def run(
+        self, *args: str | Path, stdin: bytes = b"", fine: tuple[int, ...] = (0,)
+    ) -> subprocess.CompletedProcess[bytes]:
+        inherited = {name: value for name, value in os.environ.items() if name not in REDIRECTING}
+        try:
+            done = subprocess.run(
+                ["git", *(word for setting in SETTINGS for word in ("-c", setting)), *args],
+                cwd=self.folder,
+                env={**inherited, **ENVIRONMENT, **self.env},
+                input=stdin,
+                capture_output=True,
+                start_new_session=True,  # so that Ctrl-C does not cut it short
+            )
+        except OSError as error:
+            missing = error.filename == "git" and isinstance(error, FileNotFoundError)
+            raise GitError("git is not installed" if missing else f"git cannot be run: {error}") from error
+        if done.returncode not in fine:
+            raise GitError(f"git {args[0]} failed: {done.stderr.decode(errors='replace').strip()}")
+        return done
+
+
+def split(output: bytes) -> list[str]:
+    return os.fsdecode(output).split("\0")[:-1]
+
+
+def joined(entries: Iterable[str]) -> bytes:
+    return os.fsencode("".join(f"{entry}\0" for entry in entries))

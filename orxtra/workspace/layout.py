@@ -1,0 +1,37 @@
+"""Where a run keeps its working copies of files, under `.orxtra/` in the workspace."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from orxtra.store.store import STATE_FOLDER
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    workspace: Path
+    run_id: str
+
+    def made(self) -> Path:
+        """The folder itself, which is not there yet if the state file lies elsewhere."""
+        folder = self.workspace / STATE_FOLDER
+        if not (folder / ".gitignore").exists():
+            folder.mkdir(exist_ok=True)
+            (folder / ".gitignore").write_text("*\n")
+        return folder
+
+    @property
+    def scratch(self) -> Path:
+        """Snapshots, and the copies of protected files. They serve only while the run is unfinished."""
+        return self.workspace / STATE_FOLDER / "scratch" / self.run_id
+
+    @property
+    def displaced(self) -> Path:
+        return self.workspace / STATE_FOLDER / "displaced" / self.run_id
+
+    def worktree(self, task_id: int | str) -> Path:
+        """Git records a worktree under its folder's name, so that name is unique in the repository."""
+        return self.workspace / STATE_FOLDER / "worktrees" / f"{self.run_id}-{task_id}"
+
+    def worktrees(self) -> list[Path]:
+        every = self.worktree("*")
+        return sorted(every.parent.glob(every.name))

@@ -1,0 +1,73 @@
+"""Looks over files without reading them: which are there, which are somebody's work, and which may have changed."""
+
+import os
+import stat
+import time
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeAlias
+
+CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".DS_Store"})
+HALF_WRITTEN = ".orxtra-"
+SECOND = 1_000_000_000
+
+Identity: TypeAlias = tuple[int, int]  # device and inode
+Signature: TypeAlias = tuple[int, ...]
+
+
+def is_litter(path: str) -> bool:
+    """Whether the path is in a cache or belongs to orxtra, and so is nobody's work."""
+    return any(part in CACHES or part == ".orxtra" or part.startswith(HALF_WRITTEN) for part in path.split("/"))
+
+
+def own_files(state_file: Path | None) -> frozenset[Identity]:
+    """The files that this process writes to, which may lie in the workspace: its state, and its redirected output."""
+    names: list[int | str] = [1, 2]
+    if state_file:
+        names += (f"{state_file.resolve()}{suffix}" for suffix in ("", "-wal", "-shm"))
+    found = set()
+    for name in names:
+        with suppress(OSError):
+            status = os.stat(name)
+            found.add((status.st_dev, status.st_ino))
+    return frozenset(found)
+
+
+def existing(
+    folder: Path, paths: Iterable[str], but: Collection[Identity] = ()
+) -> Iterator[tuple[str, os.stat_result]]:
+    """Those of the paths that are files or links, and are not reached through a link."""
+    root, real_folders = str(folder), {"": True}
+
+    def is_real(parent: str) -> bool:
+        if parent not in real_folders:
+            real_folders[parent] = is_real(parent.rpartition("/")[0]) and not os.path.islink(f"{root}/{parent}")
+        return real_folders[parent]
+
+    for path in paths:
+        if not is_real(path.rpartition("/")[0]):
+            continue
+        try:
+            status = os.lstat(f"{root}/{path}")
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        if stat.S_IFMT(status.st_mode) in (stat.S_IFREG, stat.S_IFLNK) and (status.st_dev, status.st_ino) not in but:
+            yield path, status
+
+
+def signature(status: os.stat_result) -> Signature | None:
+    """What will be different once the file is. Ask before reading the file.
+
+    None for a file so fresh that another write could fall in the same tick of the file system's clock.
+    """
+    tick = SECOND // 50 if status.st_ctime_ns % SECOND else 2 * SECOND
+    if time.time_ns() - status.st_ctime_ns < tick:
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, status.st_mode
+
+
+def listed(paths: Collection[str], most: int = 10) -> str:
+    """Paths for a message."""
+    shown = os.fsencode(", ".join(sorted(paths)[:most])).decode(errors="replace")
+    return shown if len(paths) <= most else f"{shown} and {len(paths) - most:,} more"
