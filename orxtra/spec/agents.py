@@ -5,7 +5,15 @@ from decimal import Decimal
 from typing import Literal
 
 from orxtra.core.data import Json
+from orxtra.spec.reading.report import Place
 from orxtra.spec.template import CommandLine
+
+BUILT_IN_TOOLS = (
+    *("read", "glob", "grep", "git", "write", "edit", "delete", "shell", "notepad", "ask"),
+    *("start_task", "end_task", "create_task", "create_workflow", "create_wait_for", "await_task"),
+    *("record_decision", "add_constraint", "record_assumption", "create_inbox_item", "write_lesson"),
+    *("update_workflow_status", "reallocate_budget"),
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -75,6 +83,7 @@ class AgentSpec:
     domains: tuple[str, ...] = ()
     tools: ToolRules = ToolRules()
     team: "TeamSpec | None" = field(default=None, compare=False, repr=False)
+    place: Place | None = field(default=None, compare=False, repr=False)  # the top of its file
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

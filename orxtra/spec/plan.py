@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 
 from orxtra.core.data import Json
 from orxtra.spec.agents import AgentSpec, TeamSpec
+from orxtra.spec.reading.report import Place
 from orxtra.spec.template import CommandLine, Template
 
 BudgetPolicy: TypeAlias = Literal["pause", "fail", "block_new", "cancel_all", "timeout_grace", "unlimited"]
@@ -156,7 +157,7 @@ class Isolation:
 class Constraint:
     kind: str
     paths: tuple[str, ...] = ()
-    run: CommandLine | None = None
+    run: CommandLine | None = None  # to be filled in for the task that has the constraint
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -199,6 +200,8 @@ class TaskSpec:
     team: TeamSpec | None = None
     constraints: tuple[Constraint, ...] = ()
 
+    place: Place | None = field(default=None, compare=False, repr=False)  # where it is written
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Definition:
@@ -216,3 +219,4 @@ class Plan:
     definition: Definition
     secrets: tuple[str, ...] = ()
     agents: tuple[AgentSpec, ...] = ()  # every agent that the run may call, team members too
+    doubts: tuple[tuple[Place, str], ...] = field(default=(), compare=False, repr=False)  # for `warnings`

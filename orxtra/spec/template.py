@@ -87,9 +87,9 @@ class CommandLine:
 
     written: str
     argv: tuple[Template, ...]
-    variables: tuple[tuple[str, Reference], ...] = ()
+    variables: tuple[tuple[str, Reference | str], ...] = ()  # text is that of an included file
 
     def render(self, lookup: Lookup) -> tuple[list[str], dict[str, str]]:
         """The arguments, and the environment variables that carry the values."""
-        values = {name: as_text(resolve(reference, lookup)) for name, reference in self.variables}
+        values = {name: Template((value,)).text(lookup) for name, value in self.variables}
         return [word.text(lookup) for word in self.argv], values

@@ -1,0 +1,138 @@
+"""An agent file."""
+
+import shlex
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+
+from orxtra.spec.agents import BUILT_IN_TOOLS, AgentSpec, McpServer, ModelSpec, TeamSpec, ToolRules
+from orxtra.spec.building.models import Models
+from orxtra.spec.placeholders import insert_includes
+from orxtra.spec.reading.files import Files
+from orxtra.spec.reading.report import Document, Place
+from orxtra.spec.reading.validation import read, read_despite_errors
+from orxtra.spec.scope import Scope
+from orxtra.spec.shapes.agents import Agent, AgentFile, Mcp, Tools
+
+# A budget reserves each request's worst case, which it could not know if `params` changed these.
+_TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens", "n_predict")
+_SET_BY_ORXTRA = ("model", "messages", "tools", "stream", "n", "api_key", "api_base", "base_url")
+
+
+def build_agent(
+    name: str, top: Place, files: Files, models: Models, find_team: Callable[[str, Place], TeamSpec | None]
+) -> AgentSpec | None:
+    """`name` is that of the file, by which workflows and teams know the agent."""
+    file = read(AgentFile, top)
+    place = top.at("agent")
+    agent = file.agent if file else read_despite_errors(Agent, top.value.get("agent"))
+    tools = (file.tools if file else None) or read_despite_errors(Tools, top.value.get("tools", {}))
+    rules = _tools(tools, top.at("tools")) if tools else ToolRules()
+    if not agent:
+        return None
+    if agent.name != name:
+        place.at("name").doubt(f"the agent is known by its file's name, {name!r}, and not as {agent.name!r}")
+    _check_params(agent, place.at("params"))
+    return AgentSpec(
+        name=name,
+        description=agent.description,
+        models=_routing(agent, place, models),
+        system_prompt=_system_prompt(agent, place, files),
+        budget=agent.budget,
+        max_steps=agent.max_steps,
+        token_budget=agent.token_budget,
+        max_tokens=agent.max_tokens,
+        params=agent.params,
+        loop_detection=agent.loop_detection,
+        validators=tuple(agent.validators),
+        strict=agent.boundaries == "strict",
+        write_paths=None if agent.write_paths is None else tuple(agent.write_paths),
+        sandbox=agent.sandbox,
+        pass_env=tuple(agent.pass_env),
+        domains=tuple(agent.domains),
+        tools=rules,
+        team=find_team(agent.team, place.at("team")) if agent.team else None,
+        place=top,
+    )
+
+
+def _routing(agent: Agent, place: Place, models: Models) -> tuple[ModelSpec, ...]:
+    written = place.value.keys() & {"category", "provider", "model"}
+    if written == {"category"}:
+        return models.of_category(agent.category, place.at("category")) if agent.category else ()
+    if written == {"provider", "model"}:
+        return models.named(agent.provider, agent.model, place.at("model")) if agent.provider and agent.model else ()
+    if "category" in written:
+        place.at("category").error("give either `category`, or `provider` with `model`; never both")
+    else:
+        place.error('the agent needs `category`, or both `provider` and `model` (such as "openai" and "gpt-4o-mini")')
+    return ()
+
+
+def _system_prompt(agent: Agent, place: Place, files: Files) -> str:
+    scope = Scope(files=files)
+    if agent.prompt is None:
+        return insert_includes(agent.system_prompt or "", place.at("system_prompt"), scope)
+    if agent.system_prompt is not None:
+        place.at("system_prompt").error("give either `prompt` (a file) or `system_prompt` (text); never both")
+    file = files.beside(place, agent.prompt)
+    if " " in agent.prompt and not files.exists(file):
+        place.at("prompt").error(f"`prompt` names a file, and there is no {file[:60]!r}; text goes in `system_prompt`")
+        return ""
+    text = files.text(file, place.at("prompt")) or ""
+    return insert_includes(text, Place(Document(files.report, file, None, None)), scope)
+
+
+def _check_params(agent: Agent, place: Place) -> None:
+    extra_body = agent.params.get("extra_body")
+    for key in [*agent.params, *(extra_body if isinstance(extra_body, dict) else ())]:
+        if key in _TOKEN_LIMITS:
+            place.at(key).error(f"`params` cannot hold the token limit {key!r}: set `max_tokens` under [agent]")
+        elif key in _SET_BY_ORXTRA:
+            place.at(key).error(f"`params` cannot hold {key!r}, which orxtra sets itself")
+
+
+def _tools(tools: Tools, place: Place) -> ToolRules:
+    for name in tools.python.keys() & BUILT_IN_TOOLS:
+        place.at("python", name).error(f"the Python tool {name!r} is named like a built-in one: rename it")
+    for key in ("allow", "deny", "approve"):
+        for index, pattern in enumerate(getattr(tools, key)):
+            _check_tool_name(pattern, tools, place.at(key, index))
+    for index, prefix in enumerate(tools.commands or []):
+        _words(prefix, place.at("commands", index))
+    return ToolRules(
+        allow=tuple(tools.allow),
+        deny=tuple(tools.deny),
+        approve=tuple(tools.approve),
+        commands=None if tools.commands is None else tuple(tools.commands),
+        python=tools.python,
+        mcp=tuple(_server(name, server, place.at("mcp", name)) for name, server in tools.mcp.items()),
+    )
+
+
+def _check_tool_name(pattern: str, tools: Tools, place: Place) -> None:
+    """A misspelt name under `deny` or `approve` would leave the real tool unguarded."""
+    known = [*BUILT_IN_TOOLS, *tools.python]
+    if any(fnmatchcase(name, pattern) for name in known) or pattern.startswith(tuple(f"{n}__" for n in tools.mcp)):
+        return
+    if not set(pattern) & set("*?["):
+        advice = place.suggestion(pattern, [*known, *(f"{name}__*" for name in tools.mcp)])
+        place.error(f"unknown tool {pattern!r}{advice}")
+    elif not tools.mcp:  # what a server offers is known only once it runs
+        place.doubt(f"no tool matches {pattern!r}")
+
+
+def _server(name: str, server: Mcp, place: Place) -> McpServer:
+    if (server.command is None) == (server.url is None):
+        place.error(f"the MCP server {name!r} needs either `command` or `url`")
+    command = _words(server.command, place.at("command")) if isinstance(server.command, str) else server.command
+    return McpServer(name=name, command=tuple(command) if command else None, url=server.url)
+
+
+def _words(command: str, place: Place) -> list[str]:
+    try:
+        if words := shlex.split(command):
+            return words
+        place.error("a command must not be empty")
+    except ValueError as error:
+        place.error(f"cannot split {command!r} into words: {error}")
+    return []

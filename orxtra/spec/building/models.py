@@ -1,0 +1,76 @@
+"""Which models an agent calls: by category, by name, or scripted."""
+
+from functools import cached_property
+
+from orxtra.spec.agents import ModelSpec, ScriptedReply
+from orxtra.spec.reading.files import Files
+from orxtra.spec.reading.report import Place
+from orxtra.spec.reading.validation import read
+from orxtra.spec.shapes.agents import CategoriesFile, RepliesFile
+
+SCRIPTED = "scripted"
+
+
+class Models:
+    """In a rehearsal every name is still checked, but the answer is always the scripted model."""
+
+    def __init__(self, files: Files, categories_file: str | None, rehearsal: str | None = None) -> None:
+        self._files = files
+        self._categories_file = categories_file
+        self._rehearsal = rehearsal
+        self._scripts: dict[str, tuple[ScriptedReply, ...]] = {}
+
+    def of_category(self, name: str, place: Place) -> tuple[ModelSpec, ...]:
+        if not self._categories_file:
+            place.error(f"unknown category {name!r}: there is no categories.toml")
+        if not self._categories:
+            return ()
+        file, top = self._categories
+        if name not in file.categories:
+            written = top.value.get("categories", {})
+            if isinstance(written, dict) and name not in written:
+                place.error(f"unknown category {name!r} in {self._categories_file}{place.suggestion(name, written)}")
+            return ()
+        models = tuple(self._model(each, top.at("categories", name)) for each in file.categories[name])
+        return self._rehearsed() or models
+
+    def named(self, provider: str, name: str, place: Place) -> tuple[ModelSpec, ...]:
+        model = self._model(f"{provider}/{name}", place)
+        return self._rehearsed() or (model,)
+
+    def all_categories(self) -> list[ModelSpec]:
+        if not self._categories:
+            return []
+        file, top = self._categories
+        return [model for name in file.categories for model in self.of_category(name, top)]
+
+    def script(self, file: str, named_at: Place | None = None) -> tuple[ScriptedReply, ...]:
+        if file not in self._scripts and (top := self._files.toml(file, named_at)):
+            shape = read(RepliesFile, top)
+            self._scripts[file] = tuple(
+                ScriptedReply(
+                    task=reply.task,
+                    agent=reply.agent,
+                    text=reply.text,
+                    calls=tuple((call.tool, call.args) for call in reply.calls),
+                )
+                for reply in (shape.replies if shape else [])
+            )
+        return self._scripts.get(file, ())
+
+    def _model(self, model_id: str, place: Place) -> ModelSpec:
+        provider, _, name = model_id.partition("/")
+        table = self._categories[0].models.get(model_id) if self._categories else None
+        script = self.script(self._files.beside(place, name), place) if provider == SCRIPTED else ()
+        return ModelSpec(provider=provider, name=name, script=script, **dict(table or {}))
+
+    def _rehearsed(self) -> tuple[ModelSpec, ...]:
+        if not self._rehearsal:
+            return ()
+        return (ModelSpec(provider=SCRIPTED, name=self._rehearsal, script=self.script(self._rehearsal)),)
+
+    @cached_property
+    def _categories(self) -> tuple[CategoriesFile, Place] | None:
+        top = self._files.toml(self._categories_file) if self._categories_file else None
+        file = top and read(CategoriesFile, top)
+        return (file, top) if file and top else None

@@ -1,0 +1,90 @@
+"""The keys that any task, and a workflow itself, may have."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from orxtra.spec.building.checks import arranged, build_checks, build_constraints
+from orxtra.spec.building.context import Context, Settings
+from orxtra.spec.building.output_schema import schema_check
+from orxtra.spec.placeholders import parse_command, parse_template
+from orxtra.spec.plan import Isolation
+from orxtra.spec.reading.report import Place
+from orxtra.spec.scope import Scope
+from orxtra.spec.shapes.workflow import Common, Task
+
+_AS_WRITTEN = frozenset(
+    {"description", "run_after", "max_concurrency", "fail_fast", "runs_on", "on_precheck_fail", "retry", "timeout"}
+    | {"allow_failure", "on_interrupt", "budget", "budget_policy", "grace", "context_refinement"}
+)
+# These say nothing about a group itself, so there they are the default for the tasks inside.
+_HANDED_DOWN = ("on_interrupt", "context_refinement")
+_ADDED_UP = ("prechecks", "postchecks", "setup", "pass_env", "protect", "constraints")
+
+
+def handing_down(table: Common, place: Place, context: Context) -> Context:
+    """The context for a group and all that is inside it."""
+    own = {key: getattr(table, key) for key in _HANDED_DOWN if key in table.model_fields_set}
+    team = context.library.team(table.team, place.at("team")) if table.team else context.team
+    return replace(context, inherited=tuple((dict(context.inherited) | own).items()), team=team)
+
+
+def settings_of(table: Common, place: Place, scope: Scope, children: Collection[str], context: Context) -> Settings:
+    written = table.model_fields_set
+    settings: Settings = dict(context.inherited) | {key: getattr(table, key) for key in written & _AS_WRITTEN}
+    for key in ("backoff", "pass_env"):
+        if key in written:
+            settings[key] = tuple(getattr(table, key))
+    for key, parse in _LISTS_WITH_PLACEHOLDERS:
+        if key in written:
+            settings[key] = tuple(parse(text, place.at(key, n), scope) for n, text in enumerate(getattr(table, key)))
+    if table.env:
+        settings["env"] = tuple(
+            (name, parse_template(text, place.at("env", name), scope)) for name, text in table.env.items()
+        )
+        for name in table.env.keys() & Task.model_fields.keys():
+            place.at("env", name).doubt(
+                f"{name!r} is set as an environment variable; if not meant so, move it above the header"
+            )
+    if table.isolate:
+        settings["isolate"] = Isolation(link=tuple(table.isolate.link), recheck=table.isolate.recheck)
+    if "isolate" in written and not table.isolate:
+        settings["isolate"] = None
+    if table.team:
+        settings["team"] = context.team
+    if table.constraints:
+        settings["constraints"] = build_constraints(table.constraints, place.at("constraints"), scope, context.team)
+    if table.prechecks or table.postchecks or table.output_schema is not None:
+        settings |= _checks(table, place, scope, children, context)
+    return settings
+
+
+_LISTS_WITH_PLACEHOLDERS = (
+    ("write_paths", parse_template),
+    ("protect", parse_template),
+    ("setup", parse_command),
+    ("teardown", parse_command),
+)
+
+
+def merged(task: Settings, file: Settings) -> Settings:
+    """A task that runs a workflow file is one group with two sets of keys. Where only one can hold, the task's does."""
+    if not file:
+        return task
+    both = file | task
+    for key in _ADDED_UP:
+        both[key] = task.get(key, ()) + file.get(key, ())
+    both["teardown"] = file.get("teardown", ()) + task.get("teardown", ())
+    both["env"] = tuple((dict(file.get("env", ())) | dict(task.get("env", ()))).items())
+    both["prechecks"], both["postchecks"] = arranged(both["prechecks"], both["postchecks"])
+    if "budget" in task and "budget" in file:
+        both["budget"] = min(task["budget"], file["budget"])
+    return both
+
+
+def _checks(table: Common, place: Place, scope: Scope, children: Collection[str], context: Context) -> Settings:
+    before = build_checks(table.prechecks, place.at("prechecks"), scope, context)
+    after = build_checks(table.postchecks, place.at("postchecks"), scope.after_work(children), context)
+    if table.output_schema is not None:
+        after.append(schema_check(table.output_schema, place.at("output_schema"), context.load.files))
+    prechecks, postchecks = arranged(before, after)
+    return {"prechecks": prechecks, "postchecks": postchecks}

@@ -1,0 +1,55 @@
+"""A team file."""
+
+from collections.abc import Callable
+
+from orxtra.spec.agents import AgentSpec, Policies, TeamSpec
+from orxtra.spec.placeholders import parse_command
+from orxtra.spec.reading.files import Files
+from orxtra.spec.reading.report import Place
+from orxtra.spec.reading.validation import read, read_despite_errors
+from orxtra.spec.scope import Scope
+from orxtra.spec.shapes.team import Team, TeamFile
+
+_GOES_WITH = {"sub_orchestrators": "hierarchical", "stages": "pipeline"}
+
+
+def fill_team(team: TeamSpec, top: Place, files: Files, find_agent: Callable[[str, Place], AgentSpec | None]) -> None:
+    file = read(TeamFile, top)
+    place = top.at("team")
+    if file:
+        scope = Scope(files=files, has_output=True)
+        team.checks = {name: parse_command(run, top.at("checks", name), scope) for name, run in file.checks.items()}
+    if file and file.policies:
+        given = file.policies.model_dump(exclude_none=True)
+        team.policies = Policies(**given | ({"backoff": tuple(given["backoff"])} if "backoff" in given else {}))
+    written = file.team if file else read_despite_errors(Team, top.value.get("team"))
+    if not written:
+        return
+    if written.name != team.name:
+        place.at("name").doubt(f"the team is known by its file's name, {team.name!r}, and not as {written.name!r}")
+    _check_topology(written, place)
+    team.topology = written.topology
+    team.sub_orchestrators = tuple(written.sub_orchestrators)
+    team.max_depth = written.max_depth
+    team.stages = tuple(map(tuple, written.stages))
+    team.overseer = find_agent(written.overseer, place.at("overseer")) if written.overseer else None
+    members = {name: find_agent(name, place.at("agents", index)) for index, name in enumerate(written.agents)}
+    team.agents = {name: agent for name, agent in members.items() if agent}
+
+
+def _check_topology(team: Team, place: Place) -> None:
+    for key, topology in _GOES_WITH.items():
+        if getattr(team, key) and team.topology != topology:
+            place.at(key).error(f'`{key}` goes only with topology = "{topology}"')
+        elif team.topology == topology and not place.value.get(key):
+            place.at("topology").error(f"a {topology} team needs `{key}`")
+    staged = [name for stage in team.stages for name in stage]
+    for key, names in (("sub_orchestrators", team.sub_orchestrators), ("stages", staged)):
+        for name in names:
+            if name not in team.agents:
+                place.at(key).error(f"{name!r} is in `{key}` but not in `agents`{place.suggestion(name, team.agents)}")
+    for name in team.agents if staged else ():
+        if staged.count(name) > 1:
+            place.at("stages").error(f"{name!r} is in more than one stage")
+        elif name not in staged:
+            place.at("stages").doubt(f"{name!r} is in no stage")

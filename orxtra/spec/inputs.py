@@ -1,0 +1,82 @@
+"""Values for a workflow's inputs: from flags, from Python, or from the workflow around it."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from orxtra.core.data import Json, as_text, parse_json, shorten
+from orxtra.core.errors import Refused
+from orxtra.spec.plan import InputSpec
+from orxtra.spec.reading.files import read_text
+from orxtra.spec.reading.report import Place, Report
+
+_TYPES: dict[str, tuple[tuple[type, ...], str]] = {
+    "integer": ((int,), "a whole number"),
+    "number": ((int, float), "a number, such as 2.5"),
+    "boolean": ((bool,), "true or false"),
+    "list": ((list,), 'a list, given as JSON: ["a", "b"]'),
+}
+
+
+def parse_input_flags(flags: Sequence[str]) -> dict[str, str]:
+    """`NAME=VALUE` or `NAME=@file`. A value that really begins with `@` has it doubled."""
+    given: dict[str, str] = {}
+    problems = []
+    for flag in flags:
+        name, equals, value = flag.partition("=")
+        if not name or not equals:
+            problems.append(f"--input {shorten(flag, 80)}: write NAME=VALUE or NAME=@file")
+        elif name in given:
+            problems.append(f"--input {name} is given twice")
+        elif value.startswith("@") and not value.startswith("@@"):
+            try:
+                given[name] = read_text(Path(value[1:])).rstrip("\n")
+            except Refused as refusal:
+                problems.append(
+                    f"--input {name}: {refusal.problems[0].message} (for text that begins with @, write @@)"
+                )
+        else:
+            given[name] = value.removeprefix("@")
+    if problems:
+        raise Refused(*problems)
+    return given
+
+
+def bind_inputs(declared: dict[str, InputSpec], given: dict[str, Json]) -> dict[str, Json]:
+    """A value of the declared type for every input. Raises `Refused`."""
+    report = Report()
+    place = report.data(given)
+    check_input_names(declared, given, place)
+    bound = {name: spec.default for name, spec in declared.items()}
+    bound |= {name: convert(name, declared[name].type, given[name], place) for name in declared if name in given}
+    report.refuse_if_wrong()
+    return bound
+
+
+def check_input_names(declared: dict[str, InputSpec], given: dict[str, Json], place: Place) -> None:
+    for name in given:
+        if name not in declared:
+            place.at(name).error(f"the workflow has no input {name!r}{place.suggestion(name, declared)}")
+    for name, spec in declared.items():
+        if spec.default is None and name not in given:
+            about = f" ({spec.description})" if spec.description else ""
+            place.error(f"the input {name!r}{about} has no default, so it must be given")
+
+
+def convert(name: str, kind: str, value: Json, place: Place) -> Json:
+    try:
+        # What is stored must be JSON, and UTF-8: a flag can hold other bytes, and a Python caller any object.
+        text = as_text(value)
+        text.encode()
+    except (TypeError, ValueError):
+        place.error(f"the input {name!r} must be UTF-8 text or JSON data")
+        return None
+    if kind == "string":
+        return text
+    types, expected = _TYPES[kind]
+    with suppress(ValueError):
+        converted = parse_json(text.lower() if kind == "boolean" else text)
+        if type(converted) in types:
+            return converted
+    place.error(f"the input {name!r} must be {expected}, not {shorten(text, 80)!r}")
+    return None

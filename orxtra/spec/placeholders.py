@@ -1,0 +1,150 @@
+"""Finds the placeholders in text, data and commands, and ties each to what it names."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from orxtra.core.data import Json
+from orxtra.spec.reading.report import Place
+from orxtra.spec.scope import Scope, task_named_by
+from orxtra.spec.shell import SLOT, Unquotable, fill_slots
+from orxtra.spec.template import CommandLine, Reference, Source, Template
+
+_NAME = r"[\w-]++(?:\.[\w-]++)*+"
+_FILE = r"[^{}\n]++"
+_BRACES = re.compile(
+    rf"\{{(?P<escaped>\{{(?:{_NAME}|include:{_FILE})\}})\}}|(?<!\$)\{{(?:(?P<name>{_NAME})|include:(?P<file>{_FILE}))\}}"
+)
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
+_TOML_ESCAPES = {"\b": r"\b", "\f": r"\f"}
+
+
+@dataclass(frozen=True, slots=True)
+class _Included:
+    written: str
+    text: str
+
+
+def parse_template(text: str, place: Place, scope: Scope, *, lenient: bool = False) -> Template:
+    """`lenient` leaves an unknown name as it is, for text that has braces of its own."""
+    if "{" not in text:
+        return Template((text,))
+    pieces = _split(text, place, scope, lenient)
+    return Template(tuple(piece.text if isinstance(piece, _Included) else piece for piece in pieces if piece))
+
+
+def parse_data(data: Json, place: Place, scope: Scope) -> Json:
+    """The same data, with templates in place of its strings."""
+    if isinstance(data, str):
+        return parse_template(data, place, scope)
+    if isinstance(data, dict):
+        return {key: parse_data(value, place.at(key), scope) for key, value in data.items()}
+    if isinstance(data, list):
+        return [parse_data(value, place.at(index), scope) for index, value in enumerate(data)]
+    return data
+
+
+def insert_includes(text: str, place: Place, scope: Scope) -> str:
+    """For text that has no other placeholders."""
+    return _BRACES.sub(lambda found: _include(found["file"], place, scope) if found["file"] else found[0], text)
+
+
+def parse_command(command: str | list[str], place: Place, scope: Scope) -> CommandLine:
+    written = command if isinstance(command, str) else shlex.join(command)
+    if control := _CONTROL.search(written):
+        escape = _TOML_ESCAPES.get(control[0], f"\\u{ord(control[0]):04x}")
+        place.error(
+            f"the command holds a control character, since TOML reads {escape} in double quotes as one; "
+            "use 'single quotes' to keep the backslash"
+        )
+        return CommandLine(written, ())
+    if isinstance(command, list):
+        return CommandLine(written, tuple(parse_template(word, place, scope, lenient=True) for word in command))
+    script, variables = _as_script(command, place, scope) if "{" in command else (command, ())
+    return CommandLine(written, (_SH, _DASH_C, Template((script,))), variables)
+
+
+_SH, _DASH_C = Template(("sh",)), Template(("-c",))
+
+
+def _as_script(command: str, place: Place, scope: Scope) -> tuple[str, tuple[tuple[str, Reference | str], ...]]:
+    pieces = list(_split(command, place, scope, lenient=True))
+    values = [piece for piece in pieces if not isinstance(piece, str)]
+    variables = {value: f"ORXTRA_VALUE_{number}" for number, value in enumerate(dict.fromkeys(values), 1)}
+    outline = "".join(piece if isinstance(piece, str) else SLOT for piece in pieces)
+    try:
+        script, used = fill_slots(outline, [variables[value] for value in values])
+    except Unquotable as error:
+        for slot, where in error.slots:
+            written = values[slot].written
+            place.error(
+                f"{written} stands in {where}, where a value cannot be kept from becoming shell code; "
+                f'set it in `env` (env = {{ VALUE = "{written}" }}) and write $VALUE'
+            )
+        return command, ()
+    return script, tuple(
+        (name, value.text if isinstance(value, _Included) else value)
+        for value, name in variables.items()
+        if name in used
+    )
+
+
+def _split(text: str, place: Place, scope: Scope, lenient: bool) -> Iterator[str | Reference | _Included]:
+    end = 0
+    for found in _BRACES.finditer(text):
+        yield text[end : found.start()]
+        end = found.end()
+        if found["name"]:
+            yield _reference(found[0], place, scope, lenient) or found[0]
+        elif found["file"] and scope.files:
+            yield _Included(found[0], _include(found["file"], place, scope))
+        else:
+            yield found["escaped"] or found[0]
+    yield text[end:]
+
+
+def _include(written: str, place: Place, scope: Scope) -> str:
+    assert scope.files
+    return scope.files.text(scope.files.beside(place, written.strip()), place) or ""
+
+
+def _reference(written: str, place: Place, scope: Scope, lenient: bool) -> Reference | None:
+    name, *fields = written[1:-1].split(".")
+    match scope.meanings(name):
+        case [meaning]:
+            return Reference(written, meaning.source, meaning.name, meaning.up, tuple(fields))
+        case []:
+            _report_unknown(name, written, place, scope, lenient)
+        case several:
+            place.error(f"{written} is ambiguous: it could be {' or '.join(map(_described, several))}; rename one")
+    return None
+
+
+def _report_unknown(name: str, written: str, place: Place, scope: Scope, lenient: bool) -> None:
+    report = place.document.report
+    as_text = f"for the text itself, write {{{written}}}"
+    if reason := scope.why_not(name):
+        place.error(f"{written} cannot be used here: {reason} ({as_text})")
+    elif task := task_named_by(name):
+        likely = next(filter(None, (report.near_miss(task, names) for names in scope.task_names())), None)
+        advice = f"did you mean {{{likely}{name.removeprefix(task)}}}?" if likely else as_text
+        place.error(f"unknown placeholder {written}: no task {task!r} can be seen from here; {advice}")
+    elif not lenient and (name[0].isalpha() or name[0] == "_"):  # {3} is part of a regular expression
+        likely = report.near_miss(name, scope.plain_names())
+        place.error(f"unknown placeholder {written}; " + (f"did you mean {{{likely}}}?" if likely else as_text))
+    elif likely := report.near_miss(name, scope.plain_names(), cutoff=0.75):
+        place.doubt(f"{written} is no placeholder, so it stays as it is; did you mean {{{likely}}}?")
+
+
+def _described(meaning: Reference) -> str:
+    if meaning.source is Source.INPUT:
+        return f"the input {meaning.name!r}"
+    if not meaning.name:
+        return "the built-in"
+    return f"the task {meaning.name!r} " + (f"{meaning.up} level(s) out" if meaning.up else "inside this group")
+
+
+def escape(text: str) -> str:
+    """Write text so that loading gives it back as it is."""
+    return re.sub(rf"(?<!\$)\{{(?:{_NAME}|include:{_FILE})\}}", r"{\g<0>}", text)

@@ -1,0 +1,1 @@
+"""Files, their TOML, and saying where in them something is wrong."""

@@ -1,0 +1,95 @@
+"""The files that a plan is read from, on disk or as a run stored them. Each is named from the workspace."""
+
+import io
+import os
+import posixpath
+from collections.abc import Mapping
+from pathlib import Path
+
+from orxtra.core.errors import Problem, Refused
+from orxtra.core.limits import MAX_FILE_BYTES, MIB
+from orxtra.spec.reading.report import Place, Report
+
+
+def read_text(path: Path, shown_as: str | None = None) -> str:
+    """UTF-8 text, less any byte-order mark and with plain line ends. Raises `Refused`."""
+    name = shown_as or str(path)
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise Refused(Problem(f"cannot read {name}: {getattr(error, 'strerror', error)}", name)) from None
+    if len(content) > MAX_FILE_BYTES:
+        raise Refused(Problem(f"{name} is larger than the limit of {MAX_FILE_BYTES // MIB} MiB for a file", name))
+    try:
+        return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise Refused(Problem(f"{name} is not UTF-8 text: save it again as UTF-8", name, line)) from None
+
+
+def name_in(workspace: Path, path: Path) -> str:
+    return os.path.relpath(os.path.realpath(path), os.path.realpath(workspace))
+
+
+class Files:
+    """Remembers the text of all that was read, which is what a run stores. With `stored`, the disk is not used."""
+
+    def __init__(self, workspace: Path, stored: Mapping[str, str] | None = None) -> None:
+        self.report = Report()
+        self.texts: dict[str, str] = dict(stored or {})
+        self._workspace = workspace
+        self._on_disk = stored is None
+        self._parsed: dict[str, Place | None] = {}
+
+    def beside(self, place: Place, written: str) -> str:
+        """The file that another one names."""
+        return self.join(posixpath.dirname(place.document.file or ""), written)
+
+    def join(self, *parts: str) -> str:
+        joined = posixpath.join(*parts)
+        tidy = posixpath.normpath(joined)
+        if not self._on_disk:
+            return joined if joined in self.texts else tidy
+        # `link/..` is not the folder that the link is in.
+        return joined if "../" in joined and self._real(joined) != self._real(tidy) else tidy
+
+    def exists(self, name: str) -> bool:
+        return name in self.texts or (self._on_disk and os.path.isfile(self._workspace / name))
+
+    def names_in(self, folder: str) -> list[str]:
+        """For suggesting the file that was meant."""
+        try:
+            return os.listdir(self._workspace / folder) if self._on_disk else []
+        except (OSError, ValueError):
+            return []
+
+    def text(self, name: str, named_at: Place | None = None) -> str | None:
+        """None means that the file cannot be read, and that this has been reported."""
+        if name in self.texts:
+            return self.texts[name]
+        try:
+            if not self._on_disk:
+                raise Refused(Problem(f"{name} is not among the files that the run stored", name))
+            self.texts[name] = read_text(self._workspace / name, name)
+        except Refused as refusal:
+            [problem] = refusal.problems
+            message = problem.message + self._likely_file(name)
+            if named_at and problem.line is None:
+                named_at.error(message)
+            else:
+                self.report.problems.append(Problem(message, name, problem.line))
+        return self.texts.get(name)
+
+    def toml(self, name: str, named_at: Place | None = None) -> Place | None:
+        if name not in self._parsed and (text := self.text(name, named_at)) is not None:
+            self._parsed[name] = self.report.parse(name, text)
+        return self._parsed.get(name)
+
+    def _likely_file(self, name: str) -> str:
+        folder, base = posixpath.split(name)
+        likely = self.report.near_miss(base, self.names_in(folder), cutoff=0.75)
+        return f"; did you mean {posixpath.join(folder, likely)}?" if likely and likely != base else ""
+
+    def _real(self, name: str) -> str:
+        return os.path.realpath(self._workspace / name)

@@ -1,0 +1,146 @@
+"""Collects what is wrong with a set of files, so that one refusal can say all of it."""
+
+import re
+import tomllib
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from orxtra.core.data import Json
+from orxtra.core.errors import Problem, Refused
+
+if TYPE_CHECKING:
+    from orxtra.spec.reading.lines import KeyPath, Lines
+
+FORMAT_VERSION = 1
+
+# Looking for near misses stops after this many comparisons, or thousands of errors among thousands of tasks would hang.
+_MOST_COMPARISONS = 30_000
+
+_SYNTAX_ADVICE = {
+    r"Unescaped '\\'|Invalid hex value": "to keep backslashes as they are, put the text in 'single quotes'",
+    r"[\u201c\u201d\u2018\u2019]": "TOML takes only straight quotes",
+    r"\u00a0": "the line holds a no-break space: type an ordinary one",
+    r"Cannot declare .*'(sub)?tasks',?\) twice": "each task begins with double brackets: [[tasks]]",
+    r"Cannot overwrite a value": "this key is given twice; is a [[tasks]] header missing above it?",
+    r"Invalid value": "text needs quotes, and true and false are written small",
+    r"Illegal character '\\n'|Found invalid character '\\n'": "close the quotes, or use three for text of many lines",
+}
+
+
+class Report:
+    def __init__(self) -> None:
+        self.problems: list[Problem] = []
+        self.doubts: list[tuple[Place, str]] = []
+        self._comparisons = 0
+
+    def parse(self, file: str, text: str) -> "Place | None":
+        """The top of a TOML file, or None after reporting why it cannot be read."""
+        try:
+            data = tomllib.loads(text)
+        except ValueError as error:
+            self.problems.append(_syntax_problem(error, file, text))
+            return None
+        except RecursionError:
+            self.problems.append(Problem("its arrays or tables are nested too deeply", file))
+            return None
+        top = Place(Document(self, file, text, data))
+        version = data.get("format_version")
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            top.at("format_version").error(
+                f"format_version {version} needs a newer orxtra: this one reads format_version {FORMAT_VERSION}"
+            )
+            return None
+        return top
+
+    def data(self, data: Json) -> "Place":
+        """The top of data that came from no file."""
+        return Place(Document(self, None, None, data))
+
+    def near_miss(self, word: str, known: Collection[str], cutoff: float = 0.6) -> str | None:
+        from difflib import get_close_matches
+
+        if self._comparisons > _MOST_COMPARISONS:
+            return None
+        self._comparisons += len(known)
+        by_lower_case = {each.lower(): each for each in known}
+        return next((by_lower_case[each] for each in get_close_matches(word.lower(), by_lower_case, 1, cutoff)), None)
+
+    def refusal(self) -> Refused:
+        return Refused(*in_reading_order(self.problems))
+
+    def refuse_if_wrong(self) -> None:
+        if self.problems:
+            raise self.refusal()
+
+
+@dataclass(eq=False)
+class Document:
+    report: Report
+    file: str | None
+    text: str | None
+    data: Json
+
+    @cached_property
+    def lines(self) -> "Lines | None":
+        from orxtra.spec.reading.lines import Lines
+
+        return None if self.text is None else Lines(self.text)
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """A key of a document. `task` is the path of the task that it belongs to."""
+
+    document: Document
+    path: "KeyPath" = ()
+    task: str = ""
+
+    def at(self, *steps: str | int) -> "Place":
+        return Place(self.document, self.path + steps, self.task)
+
+    def in_task(self, name: str) -> "Place":
+        return Place(self.document, self.path, f"{self.task}/{name}" if self.task else name)
+
+    @property
+    def value(self) -> Json:
+        """What is written here."""
+        value = self.document.data
+        for step in self.path:
+            value = value[step]
+        return value
+
+    def problem(self, message: str) -> Problem:
+        lines = self.document.lines
+        subject = f"task {self.task!r}: " if self.task else ""
+        return Problem(subject + message, self.document.file, lines.of(self.path) if lines else None)
+
+    def error(self, message: str) -> None:
+        self.document.report.problems.append(self.problem(message))
+
+    def doubt(self, message: str) -> None:
+        """Note something that is allowed, but is likely a mistake."""
+        self.document.report.doubts.append((self, message))
+
+    def suggestion(self, word: str, known: Collection[str]) -> str:
+        """The end of a message about an unknown name: the likely one, or else all of them if they are few."""
+        if likely := self.document.report.near_miss(word, known):
+            return f"; did you mean {likely!r}?"
+        return f" (known: {', '.join(sorted(known))})" if 0 < len(known) <= 12 else ""
+
+
+def in_reading_order(problems: list[Problem]) -> list[Problem]:
+    """Each problem once, file by file, from the top down."""
+    files = {file: rank for rank, file in enumerate(dict.fromkeys(each.file for each in problems))}
+    return sorted(dict.fromkeys(problems), key=lambda each: (files[each.file], each.line or 0))
+
+
+def _syntax_problem(error: ValueError, file: str, text: str) -> Problem:
+    lines = text.rstrip("\n").split("\n")
+    position = re.search(r" \(at line (\d+), column \d+\)$", str(error))
+    number = min(int(position[1]), len(lines)) if position else len(lines)
+    cause = str(error).removesuffix(position[0] if position else "")
+    written = lines[number - 1].strip(" \t")[:80]
+    advice = next((f"; {said}" for sign, said in _SYNTAX_ADVICE.items() if re.search(sign, cause + written)), "")
+    return Problem(f"not valid TOML: {cause}, in `{written}`{advice}", file, number)

@@ -1,0 +1,1 @@
+"""The keys that each kind of file may have, as pydantic models."""

@@ -1,0 +1,103 @@
+"""Questions about a whole plan."""
+
+from collections.abc import Iterable, Iterator
+
+from orxtra.spec.agents import AgentSpec, TeamSpec
+from orxtra.spec.graph import Graph
+from orxtra.spec.plan import (
+    AgentCheck,
+    CallFunction,
+    Check,
+    Plan,
+    RunAgent,
+    RunEach,
+    RunGroup,
+    ScriptCheck,
+    TaskSpec,
+    WorkflowCheck,
+)
+from orxtra.spec.reading.report import Place
+
+
+def walk(spec: TaskSpec) -> Iterator[TaskSpec]:
+    """The task and all that is inside it, in the order written: children, the model of an item, checks' workflows."""
+    pending = [spec]
+    while pending:
+        yield (task := pending.pop())
+        pending += reversed(inside(task))
+
+
+def inside(task: TaskSpec) -> list[TaskSpec]:
+    checks = [check.group for check in checks_of(task) if isinstance(check, WorkflowCheck)]
+    match task.action:
+        case RunGroup(children=children):
+            return [*children.values(), *checks]
+        case RunEach(each=each):
+            return [each, *checks]
+    return checks
+
+
+def checks_of(task: TaskSpec) -> tuple[Check, ...]:
+    return task.prechecks + task.postchecks
+
+
+def agents_named_by(task: TaskSpec) -> list[AgentSpec]:
+    """Those of the task itself, and not of what is inside it."""
+    own = [task.action.agent] if isinstance(task.action, RunAgent) else []
+    return [*own, *(check.agent for check in checks_of(task) if isinstance(check, AgentCheck)), *members(task.team)]
+
+
+def members(team: TeamSpec | None) -> list[AgentSpec]:
+    return [*filter(None, [team.overseer]), *team.agents.values()] if team else []
+
+
+def agents_of(spec: TaskSpec) -> tuple[AgentSpec, ...]:
+    return with_their_teams(agent for task in walk(spec) for agent in agents_named_by(task))
+
+
+def with_their_teams(agents: Iterable[AgentSpec]) -> tuple[AgentSpec, ...]:
+    """These agents and all that they may delegate to. One that is used with two categories is there twice."""
+    found: dict[object, AgentSpec] = {}
+    pending = list(agents)
+    for agent in pending:
+        key = (agent.name, agent.place, agent.max_tokens, *(model.id for model in agent.models))
+        if key not in found:
+            found[key] = agent
+            pending += members(agent.team)
+    return tuple(found.values())
+
+
+def python_targets(plan: Plan) -> dict[str, Place | None]:
+    """Every `module:function`, and where it is first named."""
+    targets: dict[str, Place | None] = {}
+    for task in walk(plan.root):
+        if isinstance(task.action, CallFunction):
+            targets.setdefault(task.action.target, task.place and task.place.at("callable"))
+        for key, checks in (("prechecks", task.prechecks), ("postchecks", task.postchecks)):
+            for check in checks:
+                if isinstance(check, ScriptCheck):
+                    targets.setdefault(check.name, task.place and task.place.at(key, "scripts"))
+    return python_targets_of_agents(plan.agents) | targets
+
+
+def python_targets_of_agents(agents: Iterable[AgentSpec]) -> dict[str, Place | None]:
+    targets: dict[str, Place | None] = {}
+    for agent in agents:
+        for target in agent.validators:
+            targets.setdefault(target, agent.place and agent.place.at("agent", "validators"))
+        for name, target in agent.tools.python.items():
+            targets.setdefault(target, agent.place and agent.place.at("tools", "python", name))
+    return targets
+
+
+def graph_of(group: RunGroup) -> Graph:
+    return Graph({name: child.depends_on for name, child in group.children.items()})
+
+
+def generations(group: RunGroup) -> list[list[TaskSpec]]:
+    """The children in steps: those of one step depend only on earlier steps, so they can run in parallel."""
+    import networkx
+
+    position = {name: index for index, name in enumerate(group.children)}
+    steps = networkx.topological_generations(graph_of(group).as_networkx())
+    return [[group.children[name] for name in sorted(step, key=position.__getitem__)] for step in steps]
