@@ -94,6 +94,8 @@ class Model(Protocol):
     async def reply(self, request: Request) -> Reply:
         """Make one request, once. What goes wrong is raised as a `Fault`."""
 
+    async def close(self) -> None: ...
+
 
 class Fault(Exception):
     """A request got no reply. With `maybe_billed`, the provider may have done the work all the same."""

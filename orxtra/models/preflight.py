@@ -1,0 +1,57 @@
+"""What can be known about a run's models before anything is spent."""
+
+from collections.abc import Iterable
+from decimal import Decimal
+from difflib import get_close_matches
+
+from orxtra.core.errors import Problem
+from orxtra.core.money import Tokens
+from orxtra.models import catalog
+from orxtra.models.interface import Request
+from orxtra.models.keys import KEY_VARIABLES, find_key, key_variables, needs_key
+from orxtra.models.prices import highest_cost, is_priced
+from orxtra.models.scripted import SCRIPTED
+from orxtra.models.sizes import most_input
+from orxtra.spec.agents import AgentSpec, ModelSpec
+
+__all__ = ["is_priced", "missing_keys", "unknown_providers", "worst_case"]
+
+
+def missing_keys(agents: Iterable[AgentSpec]) -> list[Problem]:
+    """Fallbacks too: a key that is missed only when the first provider is down is missed at the worst time."""
+    complaints = {_key_complaint(model): None for model in _models(agents)}
+    return [Problem(complaint) for complaint in complaints if complaint]
+
+
+def unknown_providers(agents: Iterable[AgentSpec]) -> list[Problem]:
+    problems = []
+    for model in _models(agents):
+        if model.provider in (SCRIPTED, *KEY_VARIABLES) or catalog.entry(model.provider, model.name):
+            continue
+        if model.provider not in (known := catalog.provider_names()):
+            near = get_close_matches(model.provider, known, n=1)
+            advice = f"did you mean {near[0]!r}?" if near else "an OpenAI-compatible server is 'openai' with a base_url"
+            problems.append(Problem(f"the model {model.id} has the unknown provider {model.provider!r}; {advice}"))
+    return problems
+
+
+def worst_case(agent: AgentSpec) -> Decimal | None:
+    """What the agent's smallest request reserves. None when its first model is unpriced."""
+    model = agent.models[0]
+    request = Request(system=agent.system_prompt, messages=(), max_tokens=agent.max_tokens)
+    worst = highest_cost(model, Tokens(most_input(request, model.id), agent.max_tokens))
+    return None if worst.unpriced else worst.known_cost
+
+
+def _models(agents: Iterable[AgentSpec]) -> Iterable[ModelSpec]:
+    return dict.fromkeys(model for agent in agents for model in agent.models)
+
+
+def _key_complaint(model: ModelSpec) -> str | None:
+    if found := find_key(model):
+        variable, key = found
+        usable = key.isascii() and key.isprintable()
+        return None if usable else f"{variable} holds a line break or another character that no API key has"
+    if needs_key(model):
+        return f"the model {model.id} needs an API key: set {key_variables(model)[0]}, or try the run with --rehearse"
+    return None
