@@ -114,3 +114,4 @@ class TeamSpec:
     stages: tuple[tuple[str, ...], ...] = ()
     checks: dict[str, CommandLine] = field(default_factory=dict)
     policies: Policies = Policies()
+    place: Place | None = field(default=None, compare=False, repr=False)  # the top of its file

@@ -24,7 +24,7 @@ def load_delegated(table: dict[str, Json], *, team: TeamSpec | None, siblings: C
     if name in siblings:
         place.error("there is already a task of this name: choose another")
     graph = Graph({**dict.fromkeys(siblings, ()), name: tuple(dict.fromkeys(known_dependencies(place, siblings)))})
-    task = _Builder(team).task(place, Scope().child(name, graph), depth=1)
+    task = _Builder(team).task(place, Scope(built_ins=False).child(name, graph), depth=1)
     if not task or report.problems:
         raise report.refusal()
     return task
@@ -54,7 +54,9 @@ class _Builder:
                 return None
         checks = self._named_checks(written.checks or [], place)
         assert scope.siblings
-        return action and TaskSpec(
+        if not action:
+            return None
+        return TaskSpec(
             name=written.name,
             action=action,
             description=description,

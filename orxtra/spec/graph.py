@@ -1,6 +1,6 @@
 """The dependencies among the tasks of one group."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING
@@ -18,6 +18,15 @@ class Graph:
         if other in self.depends_on.get(task, ()) or self._order is None:
             return True
         return bool(self._upstream.get(task, 0) >> self._order[other] & 1)
+
+    def alongside(self, tasks: Iterable[str], others: Iterable[str]) -> Iterator[tuple[str, str]]:
+        """Each of `tasks` that may run at the same time as one of `others`, with the first such."""
+        order = self._order or {}
+        names = list(order)
+        candidates = sum(1 << order[name] for name in others)
+        for name in tasks:
+            if free := candidates & ~(self._upstream[name] | self._downstream[name] | 1 << order[name]):
+                yield name, names[(free & -free).bit_length() - 1]
 
     def cycles(self) -> Iterator[list[str]]:
         """One path for each knot of tasks that wait for each other. It ends where it began."""
@@ -57,3 +66,12 @@ class Graph:
             for before in self.depends_on.get(name, ()):
                 upstream[name] |= upstream[before] | 1 << order[before]
         return upstream
+
+    @cached_property
+    def _downstream(self) -> dict[str, int]:
+        order = self._order or {}
+        downstream = dict.fromkeys(order, 0)
+        for name in reversed(order):
+            for before in self.depends_on.get(name, ()):
+                downstream[before] |= downstream[name] | 1 << order[name]
+        return downstream

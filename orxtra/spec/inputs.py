@@ -1,6 +1,7 @@
 """Values for a workflow's inputs: from flags, from Python, or from the workflow around it."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,11 +11,26 @@ from orxtra.spec.plan import InputSpec
 from orxtra.spec.reading.files import read_text
 from orxtra.spec.reading.report import Place, Report
 
-_TYPES: dict[str, tuple[tuple[type, ...], str]] = {
-    "integer": ((int,), "a whole number"),
-    "number": ((int, float), "a number, such as 2.5"),
-    "boolean": ((bool,), "true or false"),
-    "list": ((list,), 'a list, given as JSON: ["a", "b"]'),
+
+def _number(text: str) -> float:
+    with suppress(ValueError):
+        return int(text)
+    if math.isfinite(number := float(text)):
+        return number
+    raise ValueError(text)
+
+
+def _list(text: str) -> Json:
+    if text.startswith("["):
+        return parse_json(text)
+    raise ValueError(text)
+
+
+_TYPES: dict[str, tuple[Callable[[str], Json], str]] = {
+    "integer": (int, "a whole number"),
+    "number": (_number, "a number, such as 2.5"),
+    "boolean": (lambda text: {"true": True, "false": False}[text.lower()], "true or false"),
+    "list": (_list, 'a list, given as JSON: ["a", "b"]'),
 }
 
 
@@ -73,10 +89,8 @@ def convert(name: str, kind: str, value: Json, place: Place) -> Json:
         return None
     if kind == "string":
         return text
-    types, expected = _TYPES[kind]
-    with suppress(ValueError):
-        converted = parse_json(text.lower() if kind == "boolean" else text)
-        if type(converted) in types:
-            return converted
+    parse, expected = _TYPES[kind]
+    with suppress(ValueError, KeyError):
+        return parse(text.strip())
     place.error(f"the input {name!r} must be {expected}, not {shorten(text, 80)!r}")
     return None

@@ -15,7 +15,7 @@ GENERATED = "(generated)"
 
 
 def load_workflow(path: Path, workspace: Path, *, rehearsal: Path | None = None) -> Plan:
-    return _load(Files(workspace), name_in(workspace, path), rehearsal and name_in(workspace, rehearsal))
+    return _load(Files(workspace), name_in(workspace, path), name_in(workspace, rehearsal) if rehearsal else None)
 
 
 def load_generated(document: dict[str, Json], workspace: Path, *, rehearsal: Path | None = None) -> Plan:
@@ -24,7 +24,10 @@ def load_generated(document: dict[str, Json], workspace: Path, *, rehearsal: Pat
 
     files = Files(workspace)
     files.texts[GENERATED] = tomli_w.dumps(document)
-    return _load(files, GENERATED, rehearsal and name_in(workspace, rehearsal))
+    try:
+        return _load(files, GENERATED, name_in(workspace, rehearsal) if rehearsal else None)
+    except Refused as refusal:  # nobody can open that file, so its lines mean nothing
+        raise Refused(*(each.message if each.file == GENERATED else each for each in refusal.problems)) from None
 
 
 def load_stored(definition: Definition, *, workspace: Path, rehearsal: Path | None = None) -> Plan:

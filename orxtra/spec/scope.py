@@ -43,7 +43,7 @@ class Scope:
         return cls(inputs=names, built_ins=False)
 
     def child(self, name: str, siblings: Graph | None = None) -> "Scope":
-        return Scope(files=self.files, parent=self, name=name, siblings=siblings)
+        return Scope(files=self.files, parent=self, name=name, siblings=siblings, built_ins=self.built_ins)
 
     def item(self) -> "Scope":
         return Scope(files=self.files, parent=self, is_item=True)
@@ -54,9 +54,7 @@ class Scope:
     def meanings(self, name: str) -> list[Reference]:
         """All that a name could stand for here. Exactly one is right."""
         found = [Reference("", Source.INPUT, name, up) for up, level in self._levels() if name in level.inputs]
-        if not self.built_ins:
-            return found
-        if name in _EVERYWHERE:
+        if name in _EVERYWHERE and self.built_ins:
             found.append(Reference("", _EVERYWHERE[name]))
         elif name == "output" and self.has_output:
             found.append(Reference("", Source.OUTPUT))

@@ -114,12 +114,15 @@ class _Scanner:
         self._stack = [_Frame("substitution")]
         self._delimiters: list[str] = []  # of the here-documents that begin on the next line
         self._descriptor_at = -1
+        self._mid_word_at = -1  # after `$(…)` or an escaped space, where `#` begins no comment
 
     def scan(self) -> None:
         while token := self._contexts[self._stack[-1].kind].tokens.search(self._text, self._position):
             self._position = token.end()
             kind = token.lastgroup or ""
-            if kind in self._contexts:
+            if kind == "comment" and token.start() == self._mid_word_at:
+                self._position = token.start() + 1
+            elif kind in self._contexts:
                 self._enter(kind)
             elif kind in ("open", "close", "keyword"):
                 self._nest(token)
@@ -144,6 +147,7 @@ class _Scanner:
             unended.pop()
         elif word == ")" and not unended and len(self._stack) > 1:
             self._stack.pop()
+            self._mid_word_at = self._position
 
     def _read(self, kind: str, token: str) -> None:
         frame = self._stack[-1]
@@ -154,6 +158,8 @@ class _Scanner:
                 after_descriptor = self._position - 1 == self._descriptor_at
                 self._slots(token, frame.kind, "the target of >&" if after_descriptor else frame.refused_as)
             case "escape":
+                if token != "\\\n":
+                    self._mid_word_at = self._position
                 self._slots(token, f"escaped {frame.kind}", frame.refused_as)
             case "comment":
                 self._slots(token, "comment", None)

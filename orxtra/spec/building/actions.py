@@ -108,7 +108,7 @@ def _wait_for(written: Written) -> Action:
 
 def _goal(written: Written) -> Action:
     team = written.context.team
-    if written.task.team and team and not team.overseer and team.agents:
+    if written.task.team and team and team.agents and team.place and "overseer" not in team.place.at("team").value:
         written.place.at("team").error(f"the team {team.name!r} has no `overseer` to plan the goal")
     return PursueGoal(goal=written.prompt("goal", written.scope))
 

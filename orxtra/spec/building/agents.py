@@ -15,7 +15,10 @@ from orxtra.spec.shapes.agents import Agent, AgentFile, Mcp, Tools
 
 # A budget reserves each request's worst case, which it could not know if `params` changed these.
 _TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens", "n_predict")
-_SET_BY_ORXTRA = ("model", "messages", "tools", "stream", "n", "api_key", "api_base", "base_url")
+_SET_BY_ORXTRA = (
+    *("model", "messages", "tools", "stream", "n"),
+    *("api_key", "api_base", "base_url", "num_retries", "max_retries", "fallbacks"),
+)
 
 
 def build_agent(

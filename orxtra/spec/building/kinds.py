@@ -26,7 +26,7 @@ _NEEDS = {"agent": "task_prompt", "debate": "task_prompt", "goal": "team", "assu
 def kind_of(task: Place) -> str | None:
     """Judged by the keys as written, so that a wrong value is not also reported as a missing one."""
     keys = task.value
-    kinds = [key for key in keys if key in KINDS]
+    kinds: list[str] = [key for key in keys if key in KINDS]
     if len(kinds) != 1:
         _report_kinds(kinds, task)
         return None

@@ -1,6 +1,7 @@
 """A team file."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from orxtra.spec.agents import AgentSpec, Policies, TeamSpec
 from orxtra.spec.placeholders import parse_command
@@ -20,8 +21,8 @@ def fill_team(team: TeamSpec, top: Place, files: Files, find_agent: Callable[[st
         scope = Scope(files=files, has_output=True)
         team.checks = {name: parse_command(run, top.at("checks", name), scope) for name, run in file.checks.items()}
     if file and file.policies:
-        given = file.policies.model_dump(exclude_none=True)
-        team.policies = Policies(**given | ({"backoff": tuple(given["backoff"])} if "backoff" in given else {}))
+        policies = Policies(**file.policies.model_dump(exclude_none=True))
+        team.policies = replace(policies, backoff=tuple(policies.backoff))
     written = file.team if file else read_despite_errors(Team, top.value.get("team"))
     if not written:
         return

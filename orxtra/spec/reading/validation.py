@@ -8,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from orxtra.spec.reading.report import Place
+from orxtra.spec.shapes.values import FileShape
 
 S = TypeVar("S", bound=BaseModel)
 
@@ -77,13 +78,13 @@ def _unknown_key(keys: Sequence[str], shapes: list[type[BaseModel]], place: Plac
     *outer, own = shapes
     header = ".".join(step for step in place.path[:-1] if isinstance(step, str))
     message = f"unknown key {key!r}" + (f" in `{'.'.join(tables)}`" if tables else "")
-    if place.document.file and header and (key == "format_version" or any(key in keys_of(each) for each in outer)):
-        return f"{message}: it fell under [{header}], so move it above the header"
     if advice := getattr(own, "advice", {}).get(key):
         return f"{message}: {advice}"
-    for table, field in own.model_fields.items():
-        if not outer and (inner := _shape_in(field.annotation)) and key in keys_of(inner):
-            return f"{message}: it belongs under `{table}`"
+    if place.document.file and header and (key == "format_version" or any(key in keys_of(each) for each in outer)):
+        return f"{message}: it fell under [{header}], so move it above the header"
+    for table, field in shapes[0].model_fields.items():
+        if issubclass(shapes[0], FileShape) and (inner := _shape_in(field.annotation)) and key in keys_of(inner):
+            return f"{message}: it belongs under [{table}]"
     return message + place.suggestion(key, keys_of(own))
 
 

@@ -85,7 +85,7 @@ Target: TypeAlias = Annotated[
     str, AfterValidator(_matching(r"[\w-]+(\.[\w-]+)*(?<!\.py):\w+(\.\w+)*", "module:function, such as tools.lint:run"))
 ]
 Url: TypeAlias = Annotated[
-    str, AfterValidator(_matching(r"https?://\S+", "a URL that begins with http:// or https://"))
+    str, AfterValidator(_matching(r"https?://[^\s/?#:]\S*", "a URL that begins with http:// or https://"))
 ]
 ScalarText: TypeAlias = Annotated[str, BeforeValidator(_scalar_text, str | float | bool)]
 Command: TypeAlias = Annotated[str | list[str], PlainValidator(_command, str | list[str])]

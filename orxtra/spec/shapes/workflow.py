@@ -168,6 +168,8 @@ class Task(Common):
         "model": "a task chooses its model with `category`",
         "if": "a condition goes under `when`",
         "tasks": "a group's tasks go under `subtasks`",
+        **dict.fromkeys(["link", "recheck"], "it belongs under `isolate`"),
+        "glob": 'write for_each = { glob = "…" }',
         "secrets": "it belongs under [workflow]",
     }
 

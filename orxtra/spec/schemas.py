@@ -1,0 +1,115 @@
+"""The kinds of file as a whole: their JSON Schemas for editors, and loading any one of them for `validate`."""
+
+import posixpath
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from orxtra.core.data import Json
+from orxtra.core.errors import Problem, Refused
+from orxtra.spec.agents import AgentSpec
+from orxtra.spec.building.library import Library
+from orxtra.spec.building.models import Models
+from orxtra.spec.config import CONFIG_FILE
+from orxtra.spec.loading import load_workflow
+from orxtra.spec.plan import Plan
+from orxtra.spec.reading.files import Files, name_in
+from orxtra.spec.reading.report import Place
+from orxtra.spec.reading.validation import read
+from orxtra.spec.shapes.agents import AgentFile, CategoriesFile, RepliesFile
+from orxtra.spec.shapes.config import ConfigFile
+from orxtra.spec.shapes.subscription import SubscriptionFile
+from orxtra.spec.shapes.team import TeamFile
+from orxtra.spec.shapes.values import FileShape
+from orxtra.spec.shapes.workflow import Input, Task, Workflow
+from orxtra.spec.subscriptions import RunScript, load_subscription
+from orxtra.spec.walk import members, python_targets, python_targets_of_agents, with_their_teams
+from orxtra.spec.warnings import about_agents, warnings, worded
+
+
+class _Task(Task):
+    subtasks: "list[_Task] | None" = None
+
+
+class _WorkflowFile(FileShape):
+    """A workflow. Loading reads these parts one by one."""
+
+    workflow: Workflow | None = None
+    inputs: dict[str, Input] | None = None
+    tasks: list[_Task]
+
+
+_SHAPES: dict[str, type[BaseModel]] = {
+    "workflow": _WorkflowFile,
+    "agent": AgentFile,
+    "categories": CategoriesFile,
+    "team": TeamFile,
+    "replies": RepliesFile,
+    "config": ConfigFile,
+    "subscription": SubscriptionFile,
+}
+KINDS = tuple(_SHAPES)
+
+_KIND_BY_TABLE = {
+    **dict.fromkeys(["workflow", "tasks"], "workflow"),
+    **dict.fromkeys(["agent", "tools"], "agent"),
+    **dict.fromkeys(["categories", "models"], "categories"),
+    **{kind: kind for kind in ("team", "replies", "subscription")},
+}
+_KIND_BY_NAME = {CONFIG_FILE: "config", "categories.toml": "categories"}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LoadedFile:
+    kind: str  # one of `KINDS`
+    plan: Plan | None = None
+    warnings: list[Problem] = field(default_factory=list)
+    python_targets: dict[str, Place | None] = field(default_factory=dict)
+
+
+def json_schema(kind: str) -> dict[str, Json]:
+    if kind not in _SHAPES:
+        raise Refused(f"there is no schema for {kind!r}: choose from {', '.join(KINDS)}")
+    schema = _SHAPES[kind].model_json_schema()
+    return schema | {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": f"orxtra {kind} file"}
+
+
+def load_file(path: Path, workspace: Path) -> LoadedFile:
+    """The file's tables say what kind it is. Raises `Refused`."""
+    files = Files(workspace)
+    name = name_in(workspace, path)
+    if not (top := files.toml(name)):
+        raise files.report.refusal()
+    by_table = next((kind for table, kind in _KIND_BY_TABLE.items() if table in top.value), None)
+    kind = by_table or _KIND_BY_NAME.get(path.name, "workflow")
+    if kind == "workflow":
+        plan = load_workflow(path, workspace)
+        return LoadedFile(kind=kind, plan=plan, warnings=warnings(plan), python_targets=python_targets(plan))
+    if kind == "subscription":
+        actions = load_subscription(path, workspace).actions
+        scripts = {
+            each.effect.target: each.place.at("script") for each in actions if isinstance(each.effect, RunScript)
+        }
+        return LoadedFile(kind=kind, python_targets=dict(scripts))
+    agents = with_their_teams(_agents_in(kind, name, top, files))
+    files.report.refuse_if_wrong()
+    return LoadedFile(
+        kind=kind,
+        warnings=worded([*files.report.doubts, *about_agents(agents)]),
+        python_targets=python_targets_of_agents(agents),
+    )
+
+
+def _agents_in(kind: str, file: str, top: Place, files: Files) -> list[AgentSpec]:
+    folder, name = posixpath.split(file.removesuffix(".toml"))
+    if kind == "agent":
+        agent = Library(files, folder).agent_in(name, top)
+        return [agent] if agent else []
+    if kind == "team":
+        return members(Library(files, folder).team_in(name, top))
+    if kind == "categories":
+        Models(files, file).all_categories()
+    else:
+        read(_SHAPES[kind], top)
+    return []

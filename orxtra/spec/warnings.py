@@ -1,0 +1,143 @@
+"""What is allowed, but is likely a mistake. `validate` shows these; they never stop a run."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import TypeAlias
+
+from orxtra.core.errors import Problem
+from orxtra.spec.agents import AgentSpec
+from orxtra.spec.plan import (
+    AgentCheck,
+    AskPerson,
+    AwaitEvent,
+    CommandCheck,
+    Plan,
+    PursueGoal,
+    RunAgent,
+    RunCommand,
+    RunEach,
+    RunGroup,
+    TaskSpec,
+)
+from orxtra.spec.reading.report import Place, in_reading_order
+from orxtra.spec.template import CommandLine, Reference, Template
+from orxtra.spec.walk import checks_of, graph_of, walk
+
+Doubt: TypeAlias = tuple[Place, str]
+
+
+def warnings(plan: Plan) -> list[Problem]:
+    doubts = list(plan.doubts)
+    for task in walk(plan.root):
+        if task.place:
+            doubts += [(task.place.at(key), message) for key, message in _about(task)]
+    doubts += _unprotected(plan.root, frozenset())
+    return worded([*doubts, *about_agents(plan.agents)])
+
+
+def about_agents(agents: Iterable[AgentSpec]) -> Iterator[Doubt]:
+    for agent in agents:
+        if agent.place:
+            yield from ((agent.place.at("tools", key), message) for key, message in _about_tools(agent))
+
+
+def worded(doubts: Iterable[Doubt]) -> list[Problem]:
+    return in_reading_order([place.problem(message) for place, message in doubts])
+
+
+def _about(task: TaskSpec) -> Iterator[tuple[str, str]]:
+    """Each doubt, with the key that it concerns."""
+    if task.budget is not None and not any(map(_is_metered, walk(task))):
+        yield "budget", "this budget covers nothing that is metered: no agent, and no command with `cost`"
+    if task.backoff and not task.retry:
+        yield "backoff", "`backoff` has no effect without `retry`"
+    if task.on_precheck_fail == "skip" and not task.prechecks:
+        yield "on_precheck_fail", "`on_precheck_fail` has no effect without `prechecks`"
+    if task.run_after != "success" and not task.depends_on:
+        yield "run_after", "`run_after` has no effect without `depends_on`"
+    if task.grace is not None and task.budget_policy not in (None, "timeout_grace"):
+        yield "grace", '`grace` has no effect unless budget_policy = "timeout_grace"'
+    for key, command in _commands(task):
+        if _is_handed_to_a_shell(command):
+            yield (
+                key,
+                "a placeholder is part of the script that `-c` runs, so its value can become shell code; use `env`",
+            )
+
+
+def _is_metered(task: TaskSpec) -> bool:
+    if isinstance(task.action, RunCommand) and task.action.cost:
+        return True
+    reviewed = any(isinstance(check, AgentCheck) for check in checks_of(task))
+    return reviewed or isinstance(task.action, RunAgent | PursueGoal) or bool(task.team and task.team.overseer)
+
+
+def _commands(task: TaskSpec) -> Iterator[tuple[str, CommandLine]]:
+    if isinstance(task.action, RunCommand):
+        yield "command", task.action.command
+    for key, checks in (("prechecks", task.prechecks), ("postchecks", task.postchecks)):
+        yield from ((key, check.run) for check in checks if isinstance(check, CommandCheck))
+
+
+def _is_handed_to_a_shell(command: CommandLine) -> bool:
+    match [word.parts for word in command.argv]:
+        case [("sh" | "bash" | "zsh" | "dash",), ("-c",), script, *_]:
+            return any(isinstance(part, Reference) for part in script)
+    return False
+
+
+def _about_tools(agent: AgentSpec) -> Iterator[tuple[str, str]]:
+    tools = agent.tools
+    if any("*" in pattern for pattern in tools.allow):
+        return
+    wanted = {
+        "approve": [name for name in tools.approve if "*" not in name and name != "end_task"],
+        "python": list(tools.python),
+        "commands": ["shell"] if tools.commands else [],
+    }
+    for key, names in wanted.items():
+        yield from (
+            (key, f"`{key}` concerns {name!r}, which is not in `allow`") for name in names if name not in tools.allow
+        )
+
+
+def _unprotected(task: TaskSpec, inherited: frozenset[Template]) -> Iterator[Doubt]:
+    """`protect` puts back a change whoever made it, so it would undo the honest work of a task that runs alongside."""
+    inherited |= set(task.protect)
+    if isinstance(task.action, RunEach):
+        yield from _unprotected(task.action.each, inherited)
+    if not isinstance(task.action, RunGroup):
+        return
+    children = task.action.children
+    for child in children.values():
+        yield from _unprotected(child, inherited)
+    if task.max_concurrency == 1:
+        return
+    protecting: dict[Template, list[str]] = defaultdict(list)
+    workers = {name: set(_workers(child, inherited)) for name, child in children.items()}
+    for name in children:
+        for pattern in frozenset().union(*workers[name]) - inherited:
+            protecting[pattern].append(name)
+    graph = graph_of(task.action)
+    for pattern, names in protecting.items():
+        files = "".join(part if isinstance(part, str) else part.written for part in pattern.parts)
+        covered = {name for name in names if all(pattern in protected for protected in workers[name])}
+        for name, other in graph.alongside(names, [name for name in children if workers[name] and name not in covered]):
+            if place := children[name].place:
+                cause = f"{other!r} may run alongside and lacks the same `protect`"
+                yield place.at("protect"), f"{cause}, so what it changes in {files} would be put back"
+
+
+def _workers(task: TaskSpec, inherited: frozenset[Template]) -> Iterator[frozenset[Template]]:
+    """What is protected in each task here that can write files."""
+    protected = inherited | set(task.protect)
+    match task.action:
+        case RunGroup(children=children):
+            for child in children.values():
+                yield from _workers(child, protected)
+        case RunEach(each=each):
+            yield from _workers(each, protected)
+        case AskPerson() | AwaitEvent():
+            return
+        case _:
+            yield protected
