@@ -52,7 +52,8 @@ class Reply:
     def from_json(cls, data: dict[str, Json]) -> "Reply":
         calls = tuple(Call(**call) for call in data.get("calls", ()))
         tokens = Tokens(**data["tokens"]) if "tokens" in data else None
-        return cls(**data | {"calls": calls, "tokens": tokens})
+        fields: dict[str, Json] = {**data, "calls": calls, "tokens": tokens}
+        return cls(**fields)
 
     def masked(self, mask: Callable[[str], str]) -> "Reply":
         """With secrets hidden, except in the blocks that the provider signed and would refuse if they changed."""

@@ -1,0 +1,97 @@
+"""One reply for an agent, whatever its providers do: retries, fallback, and a reservation around each request."""
+
+import asyncio
+import random
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from typing import TypeAlias
+
+from orxtra.agent.gate import Gate
+from orxtra.core.errors import TaskError
+from orxtra.core.money import Spending, Tokens
+from orxtra.core.states import Reason
+from orxtra.engine.run import Run
+from orxtra.engine.task import Task
+from orxtra.models import prices
+from orxtra.models.interface import Denied, Fault, Invalid, Model, Reply, Request, TooLong, Transient
+from orxtra.models.routing import connect, is_direct
+from orxtra.models.sizes import most_input
+from orxtra.spec.agents import AgentSpec, ModelSpec
+
+BACKOFF = (0.5, 1, 2, 4)  # between the five tries
+PASSED_OVER_FOR = 60  # a model that was given up on is the last choice for this long
+
+Record: TypeAlias = Callable[[Reply, Spending], None]
+
+
+class Providers:
+    """One for each run: `run.shared(Providers)`."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._gates: dict[ModelSpec, Gate] = {}
+        self._connections: dict[tuple[ModelSpec, bool], Model] = {}
+        self._connecting: dict[tuple[ModelSpec, bool], asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._passed_over_until: dict[ModelSpec, float] = defaultdict(float)
+
+    async def reply(self, task: Task, agent: AgentSpec, request: Request, record: Record) -> Reply:
+        """`record` stores the reply, inside the transaction that books its cost.
+
+        Raises `TooLong`, or `TaskError` for any other invalid request. With no model left, the task waits for a resume.
+        """
+        while True:
+            task.keep(error=None)  # of an earlier wait for a provider
+            troubles = []
+            for model in sorted(agent.models, key=lambda each: self._passed_over_until[each] > time.time()):
+                try:
+                    return await self._with_retries(task, agent, model, request, record)
+                except TooLong:
+                    raise
+                except Invalid as fault:
+                    raise TaskError(f"{model.id}: {fault}") from fault
+                except (Transient, Denied) as fault:
+                    self._passed_over_until[model] = time.time() + PASSED_OVER_FOR
+                    troubles.append(f"{model.id} is unavailable: {fault}")
+                    self._run.warn(troubles[-1], task=task.path)
+            task.keep(error=self._run.secrets.mask("\n".join(troubles)))
+            await task.wait(Reason.PROVIDER, lambda: False)
+
+    async def _with_retries(
+        self, task: Task, agent: AgentSpec, model: ModelSpec, request: Request, record: Record
+    ) -> Reply:
+        for seconds in BACKOFF:
+            try:
+                return await self._once(task, agent, model, request, record)
+            except Transient as fault:
+                if (fault.retry_after or 0) <= 0:  # otherwise the gate holds it back
+                    jittered = seconds * random.uniform(0.75, 1.25)
+                    await task.wait(Reason.BACKOFF, lambda: False, deadline=time.time() + jittered)
+        return await self._once(task, agent, model, request, record)
+
+    async def _once(self, task: Task, agent: AgentSpec, model: ModelSpec, request: Request, record: Record) -> Reply:
+        connection = await self._connection(model, is_direct(model, request.params))
+        gate = self._gates.get(model) or self._gates.setdefault(model, Gate(model.max_concurrency))
+        worst = prices.highest_cost(model, Tokens(most_input(request, model.id), request.max_tokens))
+        async with gate.passage(task, lambda: self._run.budgets.reserve(task, agent, model.id, worst)) as reservation:
+            try:
+                reply = (await connection.reply(request)).masked(self._run.secrets.mask)
+            except Fault as fault:
+                gate.hold_back(fault.retry_after)
+                if fault.maybe_billed:
+                    reservation.settle(None)
+                raise
+            spent = prices.cost(model, reply.tokens) if reply.tokens else worst
+            with task.transaction(durable=bool(spent.known_cost or spent.unpriced)):
+                reservation.settle(spent)
+                record(reply, spent)
+            return reply
+
+    async def _connection(self, model: ModelSpec, direct: bool) -> Model:
+        key = (model, direct)
+        if key not in self._connections:
+            async with self._connecting[key]:
+                if key not in self._connections:
+                    self._connections[key] = await connect(model, direct=direct)
+                    self._run.cleanup.push_async_callback(self._connections[key].close)
+        return self._connections[key]
