@@ -28,6 +28,18 @@ class Capture:
         if self.cut and len(self._data) > 4 * self._half:
             del self._data[self._half : -self._half]
 
+    def take(self) -> tuple[bytes, int]:
+        """Hand over what has been kept and the count of bytes left out, and start afresh."""
+        taken = bytes(self._data), self.size - len(self._data)
+        self._data.clear()
+        self.size = 0
+        return taken
+
+    def add(self, kept: bytes, left_out: int) -> None:
+        """Go on with what was taken from another capture."""
+        self.size += left_out
+        self.write(kept)
+
     def text(self) -> str:
         data = self._data
         if self.cut:

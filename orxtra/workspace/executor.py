@@ -5,16 +5,18 @@ A call that cannot start, or whose Python raises or dies, raises `TaskError` (fi
 One whose worker vanishes raises `WorkLost`.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from orxtra.core.data import Json
+from orxtra.core.errors import TaskError
 from orxtra.workspace.capture import Transcript
 
 T = TypeVar("T")
+OnCheckpoint = Callable[[Json], Awaitable[None] | None]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -35,6 +37,7 @@ class Place:
     sandbox: bool = False  # confines commands
     runs_on: str | None = None
     on_worker: Callable[[str], None] | None = None  # told the name of the cluster worker that takes the work
+    while_queued: Callable[[], AbstractContextManager[object]] = nullcontext  # around each wait for a free worker
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -63,7 +66,7 @@ class Python(Protocol):
         target: str,
         args: Sequence[Any] = (),
         kwargs: Mapping[str, Any] | None = None,
-        on_checkpoint: Callable[[Json], None] | None = None,
+        on_checkpoint: OnCheckpoint | None = None,
     ) -> Json | Verdict:
         """Call `module:function`, plain or async.
 
@@ -91,3 +94,13 @@ class Executor(Protocol):
         """Call one of orxtra's own blocking functions where the files are, as `function(folder, *args)`."""
 
     async def close(self) -> None: ...
+
+
+async def store_checkpoint(on_checkpoint: OnCheckpoint | None, data: Json) -> TaskError | None:
+    """Returns the refusal, if there is one, for the user's `checkpoint` to raise."""
+    try:
+        if on_checkpoint and isinstance(storing := on_checkpoint(data), Awaitable):
+            await storing
+    except TaskError as refusal:
+        return refusal
+    return None

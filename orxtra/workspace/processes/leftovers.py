@@ -1,12 +1,13 @@
-"""Ends the processes that a dead owner left running."""
+"""Ends the processes that a dead owner left running on this machine, those of its workers too."""
 
+import glob
 import os
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from orxtra.workspace.processes.ending import ending, living
-from orxtra.workspace.processes.trail import MARK_VARIABLE, Entry, read_trail
+from orxtra.workspace.processes.trail import MARK_VARIABLE, Entry, read_trail, worker_trail
 
 # Linux gives the time of boot, from which a process's start is counted, rounded down to a second.
 EARLY_BY = 1.1
@@ -15,6 +16,13 @@ LATE_BY = 0.05
 
 def end_leftovers(trail: Path) -> None:
     """Returns when they have ended. Call it as the run's owner, before starting any work."""
+    end_noted(trail)
+    for each in trail.parent.glob(glob.escape(worker_trail(trail, "").name) + "*"):
+        end_noted(each)
+
+
+def end_noted(trail: Path) -> None:
+    """End the processes that one file names, and remove it."""
     if entries := read_trail(trail):
         for pause in ending(_sessions_of(entries) - {os.getsid(0)}):
             time.sleep(pause)

@@ -6,6 +6,7 @@ used again, so the file stays as small as the work in flight.
 """
 
 import os
+import socket
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -75,8 +76,13 @@ class Trail:
             return
         if self._descriptor is None:
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            self._descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600)
+            self._descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o666)
         os.pwrite(self._descriptor, f"{text:{LINE - 1}}\n".encode(), slot * LINE)
+
+
+def worker_trail(trail: Path, name: str) -> Path:
+    """Where a cluster's worker on this machine notes what it runs for the owner of `trail`."""
+    return trail.with_name(f"{trail.name}@{socket.gethostname()}@{name}")
 
 
 def read_trail(path: Path) -> list[Entry]:

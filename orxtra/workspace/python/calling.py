@@ -13,7 +13,7 @@ from typing import Any
 from orxtra.core.data import Json
 from orxtra.core.errors import TaskError
 from orxtra.workspace.capture import CutText, Transcript
-from orxtra.workspace.executor import Verdict
+from orxtra.workspace.executor import OnCheckpoint, Verdict, store_checkpoint
 from orxtra.workspace.processes.ending import describe_exit, end_session, has_members
 from orxtra.workspace.processes.pipes import Pipes
 from orxtra.workspace.processes.trail import MARK_VARIABLE, Trail
@@ -40,7 +40,7 @@ class ForkedPython:
         target: str,
         args: Sequence[Any] = (),
         kwargs: Mapping[str, Any] | None = None,
-        on_checkpoint: Callable[[Json], None] | None = None,
+        on_checkpoint: OnCheckpoint | None = None,
     ) -> Json | Verdict:
         await self.end()
         child = self._child = Child(self._trail)
@@ -60,11 +60,11 @@ class ForkedPython:
             self._child = None
             await child.end()
 
-    async def _ask(self, child: "Child", request: object, on_checkpoint: Callable[[Json], None] | None) -> Any:
+    async def _ask(self, child: "Child", request: object, on_checkpoint: OnCheckpoint | None) -> Any:
         try:
             kind, content = await child.exchange(request)
             while kind == "checkpoint":
-                kind, content = await child.exchange(await self._store(content, on_checkpoint))
+                kind, content = await child.exchange(await store_checkpoint(on_checkpoint, content))
         except BaseException:
             await self.end()
             raise
@@ -73,16 +73,6 @@ class ForkedPython:
         if kind == "verdict":
             return Verdict(**content)
         return CutText(content) if kind == "cut" else content
-
-    @staticmethod
-    async def _store(data: Json, on_checkpoint: Callable[[Json], Any] | None) -> Json:
-        """Returns why the checkpoint was refused, if it was. On a cluster's worker, storing has to be awaited."""
-        try:
-            if on_checkpoint and asyncio.iscoroutine(storing := on_checkpoint(data)):
-                await storing
-        except TaskError as refusal:
-            return {"message": str(refusal), "final": refusal.final}
-        return None
 
 
 class Child:

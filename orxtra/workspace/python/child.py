@@ -4,8 +4,12 @@ It is sent pickles. It answers in lines of JSON, `[kind, content]`, since nothin
 """
 
 import asyncio
+import atexit
+import gc
 import inspect
+import io
 import json
+import logging
 import os
 import pickle
 import socket
@@ -26,6 +30,7 @@ from orxtra.workspace.capture import Capture
 from orxtra.workspace.python.importing import Unresolved, import_from, resolve
 
 LONGEST_MESSAGE = 100_000
+OUR_FRAMES = ("orxtra.workspace.python.", "asyncio.", "importlib")
 
 
 class Owner:
@@ -50,7 +55,7 @@ class Owner:
             self.send("checkpoint", content)
             refusal = self.receive()
         if refusal:
-            raise TaskError(refusal["message"], final=refusal["final"])
+            raise refusal
 
 
 class Call:
@@ -89,6 +94,7 @@ class Call:
 
 
 def main(channel: socket.socket) -> None:
+    atexit.register(_exit_quickly, os.getpid())  # the first registered is the last called
     owner = Owner(channel)
     call = Call(owner)
     with suppress(EOFError, ConnectionError):  # the owner has no more to ask
@@ -97,6 +103,18 @@ def main(channel: socket.socket) -> None:
         owner.receive()
         _answer(owner, call.fix)
     call.close()
+
+
+def _exit_quickly(pid: int) -> None:
+    """Save what is still buffered, and skip taking the interpreter apart, which costs more than the call did."""
+    if os.getpid() != pid:
+        return  # a fork of the user's own keeps its exit code
+    logging.shutdown()
+    kinds = (io.TextIOBase, io.BufferedIOBase)  # text first, since it writes to the other
+    for each in [each for kind in kinds for each in reversed(gc.get_objects()) if issubclass(type(each), kind)]:
+        with suppress(Exception):
+            each.close()
+    os._exit(0)
 
 
 def _answer(owner: Owner, work: Callable[..., tuple[str, bytes]], *args: Any) -> None:
@@ -119,17 +137,17 @@ def explain(error: BaseException) -> str:
         text = f"it called sys.exit({error.code!r})"
     elif isinstance(error, Unresolved | TaskError):
         text = str(error)
-    elif isinstance(error, SyntaxError):
-        text = f"{type(error).__name__}: {error}"
     else:
-        text = "".join(traceback.format_exception_only(error)).strip()
+        text = type(error).__name__
+        with suppress(Exception):  # from a `__str__` of the user's
+            text = f"{text}: {error}".removesuffix(": ")
     return shorten(text, LONGEST_MESSAGE)
 
 
 def _print_traceback(error: BaseException) -> None:
     """Less our own frames, which tell the user nothing."""
     frames = error.__traceback__
-    while frames and os.path.dirname(frames.tb_frame.f_code.co_filename) == os.path.dirname(__file__):
+    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(OUR_FRAMES):
         frames = frames.tb_next
     if frames or isinstance(error, SyntaxError):
         with suppress(OSError, ValueError):  # the user closed the stream

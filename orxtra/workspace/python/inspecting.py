@@ -64,7 +64,7 @@ def _arguments_of(target: str, function: Callable[..., Any]) -> "TypeAdapter[Any
         name: each.annotation for name, each in signature.parameters.items() if each.annotation is not each.empty
     }
     try:
-        return TypeAdapter(collect)
+        return TypeAdapter(collect)  # type: ignore[arg-type]
     except PydanticUserError as error:
         raise TaskError(f"{target} cannot be a tool: {error.message.split('. ')[0]}", final=True) from None
 

@@ -29,7 +29,7 @@ def _serve(owner: socket.socket) -> socket.socket | None:
     signal.signal(signal.SIGCHLD, lambda *_: None)
     gc.freeze()  # or each child's collector would touch, and so copy, every page
     while True:
-        if woken in select.select([woken, owner], [], [])[0]:
+        if woken in select.select([woken, owner.fileno()], [], [])[0]:
             os.read(woken, 4096)
             _report_exits(statuses)
             continue
