@@ -76,7 +76,8 @@ def check_input_names(declared: dict[str, InputSpec], given: dict[str, Json], pl
     for name, spec in declared.items():
         if spec.default is None and name not in given:
             about = f" ({spec.description})" if spec.description else ""
-            place.error(f"the input {name!r}{about} has no default, so it must be given")
+            how = "under `inputs`" if place.document.file else f"with --input {name}=VALUE"
+            place.error(f"the input {name!r}{about} has no default: give it {how}")
 
 
 def convert(name: str, kind: str, value: Json, place: Place) -> Json:

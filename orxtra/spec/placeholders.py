@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from orxtra.core.data import Json
 from orxtra.spec.reading.report import Place
@@ -106,7 +107,15 @@ def _split(text: str, place: Place, scope: Scope, lenient: bool) -> Iterator[str
 
 def _include(written: str, place: Place, scope: Scope) -> str:
     assert scope.files
-    return scope.files.text(scope.files.beside(place, written.strip()), place) or ""
+    text = scope.files.text(scope.files.beside(place, written.strip()), place) or ""
+    if name := next((name for name in _names_in(text) if scope.meanings(name)), None):
+        place.doubt(f"{written} is inserted as it is, so the {{{name}}} in it is not filled in")
+    return text
+
+
+@lru_cache(maxsize=16)  # many tasks may include one long file
+def _names_in(text: str) -> list[str]:
+    return list(dict.fromkeys(found["name"].partition(".")[0] for found in _BRACES.finditer(text) if found["name"]))
 
 
 def _reference(written: str, place: Place, scope: Scope, lenient: bool) -> Reference | None:

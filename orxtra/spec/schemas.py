@@ -25,7 +25,7 @@ from orxtra.spec.shapes.values import FileShape
 from orxtra.spec.shapes.workflow import Input, Task, Workflow
 from orxtra.spec.subscriptions import RunScript, load_subscription
 from orxtra.spec.walk import members, python_targets, python_targets_of_agents, with_their_teams
-from orxtra.spec.warnings import about_agents, warnings, worded
+from orxtra.spec.warnings import WorstCase, about_agents, warnings, worded
 
 
 class _Task(Task):
@@ -57,7 +57,7 @@ _KIND_BY_TABLE = {
     **dict.fromkeys(["categories", "models"], "categories"),
     **{kind: kind for kind in ("team", "replies", "subscription")},
 }
-_KIND_BY_NAME = {CONFIG_FILE: "config", "categories.toml": "categories"}
+_KIND_BY_NAME = {CONFIG_FILE: "config", "categories.toml": "categories", "agents": "agent", "teams": "team"}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -75,17 +75,19 @@ def json_schema(kind: str) -> dict[str, Json]:
     return schema | {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": f"orxtra {kind} file"}
 
 
-def load_file(path: Path, workspace: Path) -> LoadedFile:
+def load_file(path: Path, workspace: Path, worst_case: WorstCase | None = None) -> LoadedFile:
     """The file's tables say what kind it is. Raises `Refused`."""
     files = Files(workspace)
     name = name_in(workspace, path)
     if not (top := files.toml(name)):
         raise files.report.refusal()
     by_table = next((kind for table, kind in _KIND_BY_TABLE.items() if table in top.value), None)
-    kind = by_table or _KIND_BY_NAME.get(path.name, "workflow")
+    kind = by_table or _KIND_BY_NAME.get(path.name) or _KIND_BY_NAME.get(path.parent.name, "workflow")
     if kind == "workflow":
         plan = load_workflow(path, workspace)
-        return LoadedFile(kind=kind, plan=plan, warnings=warnings(plan), python_targets=python_targets(plan))
+        return LoadedFile(
+            kind=kind, plan=plan, warnings=warnings(plan, worst_case), python_targets=python_targets(plan)
+        )
     if kind == "subscription":
         actions = load_subscription(path, workspace).actions
         scripts = {

@@ -1,15 +1,18 @@
 """What is allowed, but is likely a mistake. `validate` shows these; they never stop a run."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from decimal import Decimal
 from typing import TypeAlias
 
 from orxtra.core.errors import Problem
+from orxtra.core.money import ZERO, dollars
 from orxtra.spec.agents import AgentSpec
 from orxtra.spec.plan import (
     AgentCheck,
     AskPerson,
     AwaitEvent,
+    BudgetPolicy,
     CommandCheck,
     Plan,
     PursueGoal,
@@ -21,13 +24,17 @@ from orxtra.spec.plan import (
 )
 from orxtra.spec.reading.report import Place, in_reading_order
 from orxtra.spec.template import CommandLine, Reference, Template
-from orxtra.spec.walk import checks_of, graph_of, walk
+from orxtra.spec.walk import agents_of, checks_of, graph_of, inside, walk
 
 Doubt: TypeAlias = tuple[Place, str]
+WorstCase: TypeAlias = Callable[[AgentSpec], Decimal | None]
+"""What an agent's smallest request reserves. Prices are known only above this layer."""
 
 
-def warnings(plan: Plan) -> list[Problem]:
+def warnings(plan: Plan, worst_case: WorstCase | None = None) -> list[Problem]:
     doubts = list(plan.doubts)
+    if worst_case:
+        doubts += _too_small(plan.root, None, worst_case)
     for task in walk(plan.root):
         if task.place:
             doubts += [(task.place.at(key), message) for key, message in _about(task)]
@@ -55,6 +62,8 @@ def _about(task: TaskSpec) -> Iterator[tuple[str, str]]:
         yield "on_precheck_fail", "`on_precheck_fail` has no effect without `prechecks`"
     if task.run_after != "success" and not task.depends_on:
         yield "run_after", "`run_after` has no effect without `depends_on`"
+    if isinstance(task.action, AskPerson) and task.action.assume is not None and task.timeout is None:
+        yield "assume", "`assume` has no effect without `timeout`"
     if task.grace is not None and task.budget_policy not in (None, "timeout_grace"):
         yield "grace", '`grace` has no effect unless budget_policy = "timeout_grace"'
     for key, command in _commands(task):
@@ -63,6 +72,25 @@ def _about(task: TaskSpec) -> Iterator[tuple[str, str]]:
                 key,
                 "a placeholder is part of the script that `-c` runs, so its value can become shell code; use `env`",
             )
+
+
+def _too_small(task: TaskSpec, policy: BudgetPolicy | None, worst_case: WorstCase) -> Iterator[Doubt]:
+    """Under the policies that reserve, a budget below one request's worst case lets no request start."""
+    policy = task.budget_policy or policy
+    for inner in inside(task):
+        yield from _too_small(inner, policy, worst_case)
+    if policy not in (None, "pause", "fail"):
+        return
+    if task.budget is not None:
+        budget, place, agents = task.budget, task.place, agents_of(task)
+    elif isinstance(task.action, RunAgent) and (agent := task.action.agent).budget is not None:
+        budget, place, agents = agent.budget, agent.place and agent.place.at("agent"), (agent,)
+    else:
+        return
+    for agent in agents:
+        if place and (worst := worst_case(agent) or ZERO) > budget:
+            cause = f"one request of {agent.name!r} may cost {dollars(worst)}, more than this {dollars(budget)} budget"
+            yield place.at("budget"), f"{cause}, so none can start; raise it, or lower the agent's `max_tokens`"
 
 
 def _is_metered(task: TaskSpec) -> bool:

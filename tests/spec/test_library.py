@@ -125,7 +125,7 @@ def test_a_model_needs_its_provider(author):
         ("", "no `overseer`"),
         ('overseer = "ghost"', "unknown agent 'ghost'"),
         ('overseer = "coder"\ntopology = "pipeline"', "needs `stages`"),
-        ('overseer = "coder"\nstages = [["coder"]]', 'only with topology = "pipeline"'),
+        ('overseer = "coder"\ntopology = "pipeline"\nstages = ["coder", "coder"]', "more than one stage"),
         ('overseer = "coder"\ntopology = "hierarchical"\nsub_orchestrators = "boss"', "not in `agents`"),
         ('overseer = "coder"\n[policies]\nexploration = 2', "at most 1"),
     ],

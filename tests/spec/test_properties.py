@@ -1,7 +1,6 @@
 """No file, however wrong, gets anything but a plan or a located error."""
 
 import copy
-import os
 import random
 import tomllib
 
@@ -17,7 +16,7 @@ from tests.spec.samples import FILES
 
 ODD_VALUES = [True, 0, -1, 10**30, 1.5, float("inf"), "", " ", "x", "{x}", "{item}", "a\0b", "..", "/", "y" * 300]
 ODD_VALUES += [[], [[]], [1], [""], ["x", {}], [{}], {}, {"x": 1}, {"name": []}, [{"name": "x"}]]
-MUTATIONS = int(os.environ.get("MUTATIONS", "300"))
+MUTATIONS = 500
 
 
 def paths_in(data, path=()):

@@ -1,6 +1,7 @@
 """Warnings, files of every kind, and the schemas for editors."""
 
 import tomllib
+from decimal import Decimal
 
 import jsonschema
 import pytest
@@ -19,6 +20,7 @@ PROTECT = 'protect = "tests/**"\n'
     ("text", "said"),
     [
         ("budget = 1\n" + TASK, "covers nothing that is metered"),
+        ('[[tasks]]\nname = "a"\nask = "?"\noptions = []\nassume = "x"', "without `timeout`"),
         (TASK + "backoff = 1", "without `retry`"),
         (TASK + 'on_precheck_fail = "skip"', "without `prechecks`"),
         (TASK + 'run_after = "any"', "without `depends_on`"),
@@ -51,6 +53,29 @@ def test_a_likely_mistake_gets_a_warning(author, text, said):
 )
 def test_a_sound_workflow_gets_none(author, text):
     assert warnings(author.load(text)) == []
+
+
+@pytest.mark.parametrize(
+    ("keys", "files"),
+    [
+        ("", ["agents/coder.toml"]),
+        ("budget = 0.2", ["workflow.toml"]),
+        ("budget = 1", []),
+        ('budget = 0.2\nbudget_policy = "block_new"', []),
+    ],
+)
+def test_a_budget_that_admits_no_request_gets_a_warning(author, keys, files):
+    author.agent("coder", 'category = "default"\nbudget = 0.1')
+    plan = author.load(f'[[tasks]]\nname = "a"\nagent = "coder"\ntask_prompt = "Work."\n{keys}')
+    found = warnings(plan, worst_case=lambda agent: Decimal("0.5"))
+    assert [each.file for each in found] == files
+    assert all("$0.50" in each.message and author.line(each).startswith("budget") for each in found)
+
+
+def test_a_placeholder_in_an_included_file_gets_a_warning(author):
+    author.write("note.md", "{other} in {run_id}")
+    [warning] = warnings(author.load(TASK + 'stdin = "{include:note.md}"'))
+    assert "{run_id} in it is not filled in" in warning.message
 
 
 def test_a_tool_that_is_set_up_but_not_allowed_gets_a_warning(author):

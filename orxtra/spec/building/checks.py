@@ -84,7 +84,7 @@ def _constraint(written: shapes.Constraint, place: Place, scope: Scope, team: Te
     run = parse_command(written.run, place.at("run"), scope) if written.run else None
     if kind in _RUN_A_COMMAND:
         run = run or (team.checks.get(kind) if team else None)
-        if not run:
+        if not run and (team is None or team.agents):  # a wrong team has an error of its own
             place.error(f'the constraint {kind} needs a command: `run = "…"`, or a `team` with a check of that name')
     elif run:
         place.at("run").error(f"the constraint {kind} takes no `run`")

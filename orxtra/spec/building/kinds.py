@@ -20,7 +20,7 @@ _GOES_WITH = {
     "match": ("wait_for",),
     "item_budget": ("for_each",),
 }
-_NEEDS = {"agent": "task_prompt", "debate": "task_prompt", "goal": "team", "assume": "timeout"}
+_NEEDS = {"agent": "task_prompt", "debate": "task_prompt", "goal": "team"}
 
 
 def kind_of(task: Place) -> str | None:

@@ -24,8 +24,9 @@ class Library:
         self._fill_teams()
         return agent
 
-    def team(self, name: str, named_at: Place) -> TeamSpec | None:
-        team = self._team(name, named_at)
+    def team(self, name: str, named_at: Place) -> TeamSpec:
+        """One that is missing or wrong has no agents."""
+        team = self._team(name, named_at) or TeamSpec(name=name)
         self._fill_teams()
         return team
 

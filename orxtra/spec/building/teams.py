@@ -30,9 +30,9 @@ def fill_team(team: TeamSpec, top: Place, files: Files, find_agent: Callable[[st
         place.at("name").doubt(f"the team is known by its file's name, {team.name!r}, and not as {written.name!r}")
     _check_topology(written, place)
     team.topology = written.topology
-    team.sub_orchestrators = tuple(written.sub_orchestrators)
+    team.sub_orchestrators = tuple(written.sub_orchestrators) if written.topology == "hierarchical" else ()
     team.max_depth = written.max_depth
-    team.stages = tuple(map(tuple, written.stages))
+    team.stages = tuple(map(tuple, written.stages)) if written.topology == "pipeline" else ()
     team.overseer = find_agent(written.overseer, place.at("overseer")) if written.overseer else None
     members = {name: find_agent(name, place.at("agents", index)) for index, name in enumerate(written.agents)}
     team.agents = {name: agent for name, agent in members.items() if agent}
@@ -41,7 +41,7 @@ def fill_team(team: TeamSpec, top: Place, files: Files, find_agent: Callable[[st
 def _check_topology(team: Team, place: Place) -> None:
     for key, topology in _GOES_WITH.items():
         if getattr(team, key) and team.topology != topology:
-            place.at(key).error(f'`{key}` goes only with topology = "{topology}"')
+            place.at(key).doubt(f'`{key}` has no effect unless topology = "{topology}"')
         elif team.topology == topology and not place.value.get(key):
             place.at("topology").error(f"a {topology} team needs `{key}`")
     staged = [name for stage in team.stages for name in stage]

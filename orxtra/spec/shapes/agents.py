@@ -12,6 +12,7 @@ from orxtra.spec.shapes.values import (
     Name,
     Positive,
     Shape,
+    Stem,
     Strings,
     Table,
     Target,
@@ -31,7 +32,7 @@ class Agent(Shape):
         "base_url": "it belongs under [models] in categories.toml",
     }
 
-    name: Name
+    name: Text
     description: str = ""
     category: Text | None = None
     provider: Name | None = None
@@ -49,7 +50,7 @@ class Agent(Shape):
     write_paths: Strings | None = None
     sandbox: bool = False
     pass_env: Variables = []
-    team: Name | None = None
+    team: Stem | None = None
     domains: Strings = []
 
 

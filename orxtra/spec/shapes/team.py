@@ -5,14 +5,26 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from orxtra.spec.shapes.values import Command, Count, Durations, FileShape, Name, Positive, Shape, Strings, one_or_many
+from orxtra.spec.shapes.values import (
+    Command,
+    Count,
+    Durations,
+    FileShape,
+    Name,
+    Positive,
+    Shape,
+    Stem,
+    Strings,
+    Text,
+    one_or_many,
+)
 
 
 class Team(Shape):
-    name: Name
+    name: Text
     description: str = ""
-    overseer: Name | None = None
-    agents: Annotated[list[Name], Field(min_length=1), one_or_many(str)]
+    overseer: Stem | None = None
+    agents: Annotated[list[Stem], Field(min_length=1), one_or_many(str)]
     topology: Literal["star", "hierarchical", "pipeline", "mesh"] = "star"
     sub_orchestrators: Strings = []
     max_depth: Positive = 2

@@ -80,6 +80,7 @@ def _command(value: object) -> str | list[str]:
 
 Text: TypeAlias = Annotated[str, Field(min_length=1)]
 Name: TypeAlias = Annotated[str, AfterValidator(_matching(NAME.pattern, "a name: use letters, digits, _ and -"))]
+Stem: TypeAlias = Annotated[str, AfterValidator(_matching(r"\w[\w.-]*(?<!\.toml)", "the name of a file, less .toml"))]
 Variable: TypeAlias = Annotated[str, AfterValidator(_matching(r"[^=\s\0]+", "the name of an environment variable"))]
 Target: TypeAlias = Annotated[
     str, AfterValidator(_matching(r"[\w-]+(\.[\w-]+)*(?<!\.py):\w+(\.\w+)*", "module:function, such as tools.lint:run"))

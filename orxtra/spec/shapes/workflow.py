@@ -18,6 +18,7 @@ from orxtra.spec.shapes.values import (
     Positive,
     ScalarText,
     Shape,
+    Stem,
     Strings,
     Table,
     Target,
@@ -55,7 +56,7 @@ class CheckByWorkflow(Shape):
 
 
 class CheckByAgent(Shape):
-    agent: Name
+    agent: Stem
     task: Text
     block_threshold: Severity = "major"
 
@@ -96,9 +97,9 @@ class Constraint(Shape):
 
 
 class Debate(Shape):
-    proponent: Name
-    opponent: Name
-    judge: Name
+    proponent: Stem
+    opponent: Stem
+    judge: Stem
     rounds: Annotated[int, Field(ge=1, le=MOST_DEBATE_ROUNDS)] = 2
     max_tokens: Positive | None = None
 
@@ -149,7 +150,7 @@ class Common(Shape):
     write_paths: Strings | None = None
     protect: Strings | None = None
     isolate: Annotated[Isolate | None, BeforeValidator(_switch_or_table, bool | Isolate)] = None
-    team: Name | None = None
+    team: Stem | None = None
 
     output: str | None = None
     pattern: Literal["parallel", "sequential"] = "parallel"
@@ -188,7 +189,7 @@ class Task(Common):
 
     callable: Target | None = None
 
-    agent: Name | None = None
+    agent: Stem | None = None
     debate: Debate | None = None
     task_prompt: Text | None = None
     category: Text | None = None
