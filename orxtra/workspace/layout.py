@@ -24,9 +24,8 @@ class Layout:
         """Snapshots, and the copies of protected files. They serve only while the run is unfinished."""
         return self.workspace / STATE_FOLDER / "scratch" / self.run_id
 
-    @property
-    def displaced(self) -> Path:
-        return self.workspace / STATE_FOLDER / "displaced" / self.run_id
+    def displaced_by(self, task_path: str) -> Path:
+        return self.workspace / STATE_FOLDER / "displaced" / self.run_id / task_path
 
     def worktree(self, task_id: int | str) -> Path:
         """Git records a worktree under its folder's name, so that name is unique in the repository."""

@@ -63,6 +63,13 @@ def apply(folder: Path, changes: Sequence[Change], *, keep: Path | None = None) 
             _remove_if_empty((folder / change.path).parent, folder, keep)
 
 
+def undo(folder: Path, changes: Sequence[Change], *, keep: Path | None = None) -> None:
+    """Take back those of the changes that have been made, and that nobody has built on since."""
+    back = [change.reversed() for change in changes if read(folder, change.path) == change.new]
+    blocked = set(in_the_way(folder, back))
+    apply(folder, [each for each in back if blocked.isdisjoint(obstacles(folder, each.path))], keep=keep)
+
+
 def write(file: Path, version: Version) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     # The name is fixed, so a replay clears away what a crash left.

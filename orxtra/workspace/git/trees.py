@@ -66,6 +66,10 @@ class Trees:
         """The files that differ between two trees."""
         return set() if old == new else set(self._git.paths("diff-tree", "-r", "-z", "--name-only", old, new))
 
+    def overlap(self, base: str, ours: str, theirs: str) -> set[str]:
+        """The files that both sides have changed."""
+        return set() if base in (ours, theirs) else self.paths(base, ours) & self.paths(base, theirs)
+
     def changes(self, old: str, new: str, only: Collection[str] | None = None) -> list[Change]:
         fields = [] if old == new else self._git.paths("diff-tree", "-r", "-z", old, new)
         # Each entry is ":OLD_MODE NEW_MODE OLD_ID NEW_ID STATUS", then the path.

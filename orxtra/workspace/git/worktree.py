@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from orxtra.core.errors import TaskError
 from orxtra.workspace.git.checkout import Checkout
 from orxtra.workspace.git.command import Git
 from orxtra.workspace.git.repository import Repository
@@ -24,12 +25,17 @@ class Worktree(Checkout):
         super().__init__(trees, top, top.name, git, links=links)
 
     def create(self, base: str) -> None:
-        self.remove()
+        for path in self.links:
+            if self.trees.has(f"{base}:{path}"):
+                raise TaskError(f"isolate.link takes paths that git ignores, and it does not ignore {path}", final=True)
+        if self.top.exists() or self._record.exists():
+            self.remove()
         self.top.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # git forgets which files were private
         commit = self._pinned(base)
         with _one_at_a_time(self._repository):
             self._repository.git("worktree", "add", "--quiet", "--no-checkout", "--detach", self.top, commit)
         self.trees.git_in(self.top, self._record / "index")("read-tree", "--reset", "-u", base)
+        (self.top / self._repository.prefix).mkdir(parents=True, exist_ok=True)
         self.start_from(base, on_disk=True)
 
     def reopen(self, base: str) -> bool:

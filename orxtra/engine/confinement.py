@@ -1,0 +1,23 @@
+"""Where a task may write. It inherits the `write_paths` and `protect` of every task around it."""
+
+from orxtra.engine.task import Task
+from orxtra.workspace import globs
+
+
+def write_paths(task: Task) -> tuple[tuple[str, ...], ...]:
+    """One list of globs for each task or agent that sets any. A file must be inside every list."""
+    lists = []
+    for each in task.lineage():
+        if each.spec.write_paths is not None:
+            lists.append(tuple(globs.render(pattern, each.lookup) for pattern in each.spec.write_paths))
+        if each.agent and each.agent.write_paths is not None:
+            lists.append(each.agent.write_paths)
+    return tuple(lists)
+
+
+def protected(task: Task) -> tuple[str, ...]:
+    return tuple(pattern for each in task.lineage() for pattern in own_protected(each))
+
+
+def own_protected(task: Task) -> list[str]:
+    return [globs.render(pattern, task.lookup) for pattern in task.spec.protect]

@@ -1,0 +1,70 @@
+"""What stands around a task that may change files. A plain command gets none of it, and imports none of it."""
+
+from fnmatch import fnmatchcase
+
+from orxtra.core.states import Origin
+from orxtra.engine.run import Run
+from orxtra.engine.safeguard import Safeguard
+from orxtra.engine.task import Task
+from orxtra.spec.agents import AgentSpec
+from orxtra.spec.plan import AgentCheck, CallFunction, RunCommand
+
+WRITING_TOOLS = ("write", "edit", "delete", "create_task", "create_workflow")
+
+
+def safeguards_for(task: Task) -> list[Safeguard]:
+    """In the order that their hooks are called."""
+    task.run.shared(entered).append(task)
+    spec, confined = task.spec, _needs_confining(task)
+    if not (spec.isolate or spec.protect or confined or _needs_a_diff(task)):
+        return []
+
+    from orxtra.kinds.safeguards.diff import Diff
+    from orxtra.kinds.safeguards.isolate import Isolated
+    from orxtra.kinds.safeguards.landing import Landing
+    from orxtra.kinds.safeguards.protect import Protect
+    from orxtra.kinds.safeguards.write_paths import WritePaths
+
+    guards: list[Safeguard] = [Protect(task)] if spec.protect else []
+    if confined:
+        guards.append(WritePaths(task, task.run.shared(entered)))
+    guards.append(Diff(task))
+    if not spec.isolate:
+        return guards
+    isolated = Isolated(task, spec.isolate)
+    return [isolated, *guards, Landing(task, isolated, guards)]
+
+
+def entered(run: Run) -> list[Task]:
+    """Every task that this process has taken up, in order. It tells who else was at work when a file changed."""
+    return []
+
+
+def _needs_confining(task: Task) -> bool:
+    """Whether it has `write_paths`, and does its work by means that cannot be asked to keep to them."""
+    if not (isinstance(task.spec.action, RunCommand | CallFunction) or (task.agent and _runs_programs(task.agent))):
+        return False
+    for each in task.lineage():
+        if each.spec.write_paths is not None or (each.agent and each.agent.write_paths is not None):
+            return True
+        if each.row.origin is Origin.CHECK:
+            break
+    return False
+
+
+def _needs_a_diff(task: Task) -> bool:
+    spec, agent = task.spec, task.agent
+    return bool(
+        spec.write_paths is not None
+        or (isinstance(spec.action, RunCommand) and spec.action.cost)
+        or (agent and (_runs_programs(agent) or _allows(agent, *WRITING_TOOLS)))
+        or any(isinstance(check, AgentCheck) for check in spec.postchecks)
+    )
+
+
+def _runs_programs(agent: AgentSpec) -> bool:
+    return bool(agent.tools.python or agent.tools.mcp or _allows(agent, "shell"))
+
+
+def _allows(agent: AgentSpec, *tools: str) -> bool:
+    return any(fnmatchcase(tool, pattern) for tool in tools for pattern in agent.tools.allow)

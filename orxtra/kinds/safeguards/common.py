@@ -1,0 +1,38 @@
+"""What the safeguards have in common: they do slow things to files, and must tidy up whatever else goes wrong."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import ParamSpec, TypeVar
+
+from orxtra.core.errors import TaskError
+from orxtra.engine.task import Task
+from orxtra.engine.timeouts import to_the_end
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+async def on_disk(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Do it off the event loop. A thread cannot be stopped, so a cancellation waits for it."""
+    work = asyncio.get_running_loop().run_in_executor(None, partial(function, *args, **kwargs))
+    try:
+        await to_the_end(work)
+    except OSError as error:
+        raise TaskError(f"{error.filename}: {error.strerror}" if error.filename else str(error)) from error
+    return work.result()
+
+
+@contextmanager
+def or_warn(task: Task, what: str) -> Iterator[None]:
+    """For a step whose failure must not take the place of the task's own result."""
+    try:
+        yield
+    except TaskError as error:
+        task.run.warn(f"{what}: {error}", task=task.path)
+
+
+def is_paused(task: Task) -> bool:
+    """In `leave`: whether the task will go on where it stopped, as opposed to having come to an end."""
+    return bool(task.run.stopping and not task.run.stopping.cancels)

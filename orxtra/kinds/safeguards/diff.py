@@ -1,0 +1,70 @@
+"""Each attempt's diff: how the files stand against when the task began. Reviewers and `orxtra logs` are shown it."""
+
+from orxtra.core.data import shorten
+from orxtra.core.limits import MIB
+from orxtra.engine.safeguard import Safeguard
+from orxtra.engine.task import Task
+from orxtra.kinds.safeguards.common import is_paused, on_disk, or_warn
+from orxtra.kinds.safeguards.sites import Sites
+
+START = "diff from"
+MAX_DIFF_CHARACTERS = MIB
+
+
+class Diff(Safeguard):
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._start: str | None = None
+        self._earlier = ""  # what it changed in another clone, whose snapshots are not here
+        self._shown: str | None = None
+
+    async def prepare(self) -> None:
+        task, sites = self._task, self._task.run.shared(Sites)
+        self._shown = None
+        if task in sites.worktrees:
+            self._start = sites.worktrees[task].base
+            return
+        noted = task.memo.get(START)
+        if not noted:
+            self._start = await sites.snapshot(task)
+        elif noted["tree"] and await on_disk(sites.checkout_of(task).trees.has, noted["tree"]):
+            self._start, self._earlier = noted["tree"], noted["earlier"]
+            return
+        else:
+            self._start = await sites.snapshot(task)
+            self._earlier = task.run.store.tasks.last_attempt(task.row.id).diff or ""
+        task.memo[START] = {"tree": self._start, "earlier": self._earlier}
+
+    async def inspect(self) -> None:
+        await self._take()
+
+    async def land(self) -> None:
+        task, sites = self._task, self._task.run.shared(Sites)
+        if task.spec.postchecks:  # which may have made a fix
+            await self._take()
+        if self._shown not in (None, self._start) and sites.repository and not sites.worktree_of(task):
+            with or_warn(task, "the run's edits could not be stored"):
+                await sites.workspace.store_edits()
+
+    async def review(self) -> None:
+        await self._take()
+        self._start = None
+
+    async def leave(self) -> None:
+        if is_paused(self._task) or self._shown is None:
+            await self._take()
+
+    async def discard(self) -> None:
+        self._task.memo.discard(START)
+
+    async def _take(self) -> None:
+        if not self._start:
+            return
+        task, sites = self._task, self._task.run.shared(Sites)
+        with or_warn(task, "its diff could not be made"):
+            now = await sites.snapshot(task)
+            if now and now != self._shown:
+                patch = await on_disk(sites.checkout_of(task).trees.diff, self._start, now)
+                task.keep_text(diff=shorten(task.run.secrets.mask(self._earlier + patch), MAX_DIFF_CHARACTERS))
+                task.save()
+                self._shown = now

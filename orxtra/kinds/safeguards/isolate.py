@@ -1,0 +1,219 @@
+"""`isolate`: a task's worktree, from its making to its removal.
+
+The changes in it are copied to the state file whenever the task is at rest. So the folder can go when the task
+fails, and be made again by a resume, here or on another machine.
+"""
+
+import posixpath
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from orxtra.core.errors import TaskError
+from orxtra.core.files import Change
+from orxtra.core.limits import MAX_STORED_EDITS_BYTES, MIB
+from orxtra.core.states import Phase, State
+from orxtra.engine.lifecycle import begin_attempt
+from orxtra.engine.safeguard import Safeguard
+from orxtra.engine.task import Task
+from orxtra.kinds.safeguards.common import is_paused, on_disk, or_warn
+from orxtra.kinds.safeguards.sites import LANDED, Site, Sites
+from orxtra.spec.plan import Isolation
+from orxtra.store.edits import Unmerged
+from orxtra.workspace import versions
+from orxtra.workspace.git.repository import Repository
+from orxtra.workspace.git.trees import MergeConflict
+from orxtra.workspace.git.worktree import Worktree
+from orxtra.workspace.survey import listed
+
+RECORD = "worktree"
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """What is known of a worktree. With no record, the task starts afresh."""
+
+    base: str
+    built: bool = True  # the folder is whole
+    stored: str | None = None  # the tree whose changes the state file holds, until more work is done
+    behind: bool = False  # the task ended, and a person may have mended the workspace since
+    unchecked: bool = False  # it holds a merge that the checks have not seen
+    moving: list[str] | None = None  # its files are on their way from one tree to another
+
+
+class Isolated(Safeguard):
+    def __init__(self, task: Task, options: Isolation) -> None:
+        self.options = options
+        self._task, self._unmerged = task, Unmerged(task.run.store.db, task.row.id)
+        self._open = False
+
+    @property
+    def record(self) -> Record | None:
+        fields = self._task.memo.get(RECORD)
+        return Record(**fields) if fields else None
+
+    @property
+    def landed(self) -> bool:
+        return bool(self._task.scratch.get(LANDED))
+
+    def note(self, **fields: Any) -> None:
+        record = replace(self.record or Record(fields["base"]), **fields)
+        self._task.memo[RECORD] = asdict(record)
+        self.site.base = record.base
+
+    def forget(self) -> None:
+        with self._task.transaction():
+            self._task.memo.discard(RECORD)
+            self._unmerged.save([])
+
+    async def prepare(self) -> None:
+        task = self._task
+        if task not in task.run.shared(Sites).worktrees:
+            self._locate()
+        async with self.target.settled():
+            if task.phase is not Phase.LAND and self.landed:  # it completed once, and has been opened again
+                self.forget()
+                task.scratch.discard(LANDED)
+        record = self.record
+        if not record:
+            await self._create()
+        elif not self._open:
+            await self._take_up(record)
+        self._open = True
+        await on_disk(self.worktree.link, self.target.checkout.top)
+        if task.phase is Phase.WORK:
+            self.note(stored=None, unchecked=False)
+
+    async def move(self, base: str, old: str, new: str) -> None:
+        """Put the work on top of a newer base: the files go from one tree to the other."""
+        self.note(base=base, moving=[old, new], unchecked=True, stored=None, behind=False)
+        changes = await on_disk(self.worktree.trees.changes, old, new)
+        await on_disk(versions.apply, self.worktree.top, changes, keep=self.site.folder)
+        await on_disk(self.worktree.rebase, base)
+        self.note(moving=None)
+
+    async def store(self) -> str | None:
+        """Copy its changes to the state file. Returns the reason if they must stay out of it."""
+        record = self.record
+        if not (self._open and record) or record.moving or self.landed:
+            return None
+        tree = await on_disk(self.worktree.snapshot)
+        if tree == record.stored:
+            return None
+        changes = await on_disk(self.worktree.trees.changes, record.base, tree)
+        objection = self._objection(changes)
+        with self._task.transaction():
+            self._unmerged.save([] if objection else changes)
+            self.note(stored=None if objection else tree)
+        return objection
+
+    async def leave(self) -> None:
+        task = self._task
+        if task.run.shared(Sites).worktrees.pop(task, None) and not self.landed:
+            with or_warn(task, "its worktree could not be put away"):
+                await self._put_away()
+
+    async def discard(self) -> None:
+        self.forget()
+        with or_warn(self._task, "its worktree could not be removed"):
+            await on_disk(self.worktree.remove)
+
+    def _locate(self) -> None:
+        task, sites = self._task, self._task.run.shared(Sites)
+        self.target = sites.worktree_of(task.parent) or sites.workspace
+        repository = sites.repository
+        assert repository
+        links = {*self.target.checkout.links, *(_link_path(repository, path) for path in self.options.link)}
+        top = sites.layout.worktree(task.row.id)
+        self.worktree = Worktree(repository, self.target.checkout.trees, top, links)
+        self.site = sites.worktrees[task] = Site(task.run, self.worktree, top / repository.prefix, top.name)
+        task.worktree = self.site.folder
+
+    async def _create(self) -> None:
+        base = await self._target_now()
+        await self._build(base)
+        self.note(base=base)
+
+    async def _build(self, base: str) -> None:
+        self._open = False
+        self.site.forget_merges()
+        await on_disk(self.worktree.create, base)
+
+    async def _take_up(self, record: Record) -> None:
+        """Go on with what an earlier process left: the folder, or else the changes that it stored."""
+        trees, self.site.base = self.worktree.trees, record.base
+        try:
+            if record.built and await on_disk(self.worktree.reopen, record.base):
+                if record.moving:
+                    await self.move(record.base, *record.moving)
+                if record.behind:
+                    now, work = await self._target_now(), await on_disk(self.worktree.snapshot)
+                    await self.move(now, work, await on_disk(trees.merge, record.base, now, work))
+            elif record.stored or self.landed:
+                await self._rebuild(record)
+            else:
+                await self._start_over("its worktree is gone, and held work that was never stored")
+        except MergeConflict as conflict:
+            await self._start_over(str(conflict))
+
+    async def _rebuild(self, record: Record) -> None:
+        changes = [] if self.landed else self._unmerged.get()
+        trees, now = self.worktree.trees, await self._target_now()
+        then = await on_disk(trees.overlay, now, {change.path: change.old for change in changes})
+        work = await on_disk(trees.overlay, now, {change.path: change.new for change in changes})
+        merged = await on_disk(trees.merge, then, now, work)
+        self.note(built=False)
+        await self._build(now)
+        await on_disk(lambda: versions.apply(self.worktree.top, trees.changes(now, merged), keep=self.site.folder))
+        await on_disk(self.worktree.start_from, merged)
+        self.note(base=now, built=True, behind=False, moving=None, unchecked=record.unchecked or then != now)
+
+    async def _start_over(self, why: str) -> None:
+        """This is no fault of the task's, and uses no retry."""
+        task = self._task
+        task.run.warn(f"it starts afresh: {why}", task=task.path)
+        with task.transaction():
+            self.forget()
+            if task.phase is not Phase.WORK or task.kind.resumable:  # what it has on record is no longer so
+                task.keep_error(why)
+                task.keep(checks=None)
+                task.force(State.ACTIVE)
+                begin_attempt(task)
+        await self._create()
+
+    async def _put_away(self) -> None:
+        task = self._task
+        if self.record and not self._open:  # never taken up, so it is as it was
+            return
+        if objection := await self.store():
+            task.run.warn(
+                f"its changes are only in {self.site.folder}, not in the state file: {objection}", task=task.path
+            )
+        if record := self.record:
+            if is_paused(task):
+                return
+            # A child that has completed will not build its ignored files again.
+            keep = not record.stored or (task.kind.container and await on_disk(self.worktree.holds_ignored_files))
+            self.note(behind=True, built=keep)
+            if keep:
+                return
+        await on_disk(self.worktree.remove)
+
+    async def _target_now(self) -> str:
+        async with self.target.settled():
+            return await on_disk(self.target.checkout.snapshot)
+
+    def _objection(self, changes: list[Change]) -> str | None:
+        contents = [(change.path, side.content) for change in changes for side in (change.old, change.new) if side]
+        if sum(len(content) for _, content in contents) > MAX_STORED_EDITS_BYTES:
+            return f"they come to more than {MAX_STORED_EDITS_BYTES // MIB} MiB"
+        for path, content in contents:
+            if name := self._task.run.secrets.found_in(content):
+                return f"{listed([path])} holds the secret {name}"
+        return None
+
+
+def _link_path(repository: Repository, written: str) -> str:
+    path = posixpath.normpath(posixpath.join(repository.prefix, written))
+    if path.split("/")[0] in ("", ".", "..", ".git") or ".orxtra" in path.split("/"):
+        raise TaskError(f"isolate.link takes paths inside the repository, and {written!r} is not one", final=True)
+    return path

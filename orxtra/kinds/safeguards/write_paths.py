@@ -1,0 +1,107 @@
+"""`write_paths` for work that no file tool sees, such as a command's: it is judged by what changed on disk."""
+
+import posixpath
+from collections.abc import Iterator, Sequence
+
+from orxtra.core.errors import TaskError
+from orxtra.core.states import Phase
+from orxtra.engine.confinement import write_paths
+from orxtra.engine.safeguard import Safeguard
+from orxtra.engine.task import Task
+from orxtra.kinds.safeguards.common import is_paused, on_disk, or_warn
+from orxtra.kinds.safeguards.sites import Sites
+from orxtra.workspace import globs
+from orxtra.workspace.displaced import Displaced
+from orxtra.workspace.survey import listed
+
+BEFORE = "before the work"  # a tree
+STRAYS = "outside write_paths"  # for each file, a tree that has it as it was
+
+
+class WritePaths(Safeguard):
+    """Only in a task's own worktree is a change known to be its own, so only there is it put back."""
+
+    def __init__(self, task: Task, entered: Sequence[Task]) -> None:
+        self._task, self._entered = task, entered
+        self._watching = False
+
+    async def prepare(self) -> None:
+        task, sites = self._task, self._task.run.shared(Sites)
+        self._sites, self._prefix = sites, sites.repository.prefix if sites.repository else ""
+        self._at_work, self._mark = set(task.run.running), len(self._entered)
+        site = sites.worktree_of(task)
+        # After a crash, anyone may have changed the workspace. Nobody else goes into a worktree.
+        before = task.scratch.get(BEFORE)
+        if not (before and task.spec.isolate and site and before["base"] == site.base):
+            tree = await sites.snapshot(task) if task.phase is Phase.WORK else None
+            task.scratch[BEFORE] = tree and {"tree": tree, "base": site and site.base}
+        self._watching = True
+
+    async def inspect(self) -> None:
+        if strays := await self._look():
+            allowed = " and ".join(", ".join(each) or "none" for each in write_paths(self._task))
+            fate = "were put back" if self._task.spec.isolate else "must be put back"
+            names = listed([self._from_workspace(path) for path in strays])
+            raise TaskError(f"files outside write_paths ({allowed}) were changed, and {fate}: {names}")
+
+    async def review(self) -> None:
+        task = self._task
+        with or_warn(task, "write_paths could not be checked"):
+            if (strays := await self._look()) and task.spec.isolate:
+                await on_disk(self._put_back, strays)
+                task.memo.discard(STRAYS)
+        self._watching = False
+
+    async def leave(self) -> None:
+        if is_paused(self._task):
+            with or_warn(self._task, "write_paths could not be checked"):
+                await self._look()
+        else:
+            await self.review()
+            self._task.memo.discard(STRAYS)
+
+    async def _look(self) -> dict[str, str]:
+        """The files that the task has changed outside its bounds, in any attempt, and that are changed still."""
+        task = self._task
+        before, strays = task.scratch.get(BEFORE), dict(task.memo.get(STRAYS, {}))
+        if not (self._watching and (before or strays) and (now := await self._sites.snapshot(task))):
+            return {}
+        trees = self._sites.checkout_of(task).trees
+        if before:
+            bounds = [write_paths(each) for each in (task, *self._others())]
+            for path in await on_disk(trees.paths, before["tree"], now):
+                if not any(_within(self._from_workspace(path), each) for each in bounds):
+                    strays.setdefault(path, before["tree"])
+        for tree in set(strays.values()):
+            if await on_disk(trees.has, tree):  # not so in another clone
+                changed = await on_disk(trees.paths, tree, now)
+                strays = {path: then for path, then in strays.items() if then != tree or path in changed}
+        with task.transaction():
+            task.memo[STRAYS] = strays
+            task.scratch.discard(BEFORE)
+        return strays
+
+    def _others(self) -> Iterator[Task]:
+        """The tasks that were at work in the same folder. What they may write is not held against this one."""
+        task = self._task
+        owner = next((each for each in task.lineage() if each.spec.isolate), task.run.root)
+        for other in {*self._at_work, *self._entered[self._mark :], *task.run.running} - set(task.lineage()):
+            lineage, spec = set(other.lineage()), other.spec
+            idle = (other.kind.container or other.kind.only_waits) and not (spec.postchecks or spec.setup)
+            if owner in lineage and task not in lineage and not idle:
+                yield other
+
+    def _put_back(self, strays: dict[str, str]) -> None:
+        checkout = self._sites.checkout_of(self._task)
+        displaced = Displaced(self._sites.layout.displaced_by(self._task.path))
+        base = self._sites.worktrees[self._task].base
+        assert base
+        for change in checkout.trees.changes(base, checkout.snapshot(), only=strays):
+            displaced.replace(checkout.top, change.path, change.old)
+
+    def _from_workspace(self, path: str) -> str:
+        return posixpath.relpath(f"/{path}", f"/{self._prefix}")
+
+
+def _within(path: str, bounds: Sequence[Sequence[str]]) -> bool:
+    return all(globs.matches(path, allowed) for allowed in bounds)
