@@ -39,6 +39,14 @@ class Conflict(Refused):
     """The request came too late, or the name is taken."""
 
 
+class Unverified(Refused):
+    """The caller has not proved who it is."""
+
+
+class Forbidden(Refused):
+    """The caller lacks the scope."""
+
+
 class Owned(OrxtraError):
     """Another process owns the run."""
 

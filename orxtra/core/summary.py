@@ -45,6 +45,7 @@ class TaskSummary:
     path: str
     parent: str | None
     kind: str
+    depends_on: list[str]  # the names of siblings
     item: Json
     state: State
     reason: Reason | None
@@ -71,6 +72,7 @@ class RunHeading:
     ended: str | None
     scripted: bool
     health: dict[str, Json] | None  # the Overseer's last word
+    declares_output: bool  # the workflow has an `output` key
     output: Json
     error: str | None
     checks: list[CheckSummary]

@@ -220,3 +220,8 @@ class Plan:
     secrets: tuple[str, ...] = ()
     agents: tuple[AgentSpec, ...] = ()  # every agent that the run may call, team members too
     doubts: tuple[tuple[Place, str], ...] = field(default=(), compare=False, repr=False)  # for `warnings`
+
+    @property
+    def inputs(self) -> dict[str, InputSpec]:
+        assert isinstance(self.root.action, RunGroup)
+        return self.root.action.inputs or {}

@@ -9,7 +9,7 @@ from orxtra.core.data import Json
 from orxtra.core.errors import NotFound, Refused
 from orxtra.core.events import run_principal
 from orxtra.core.states import RunState
-from orxtra.spec.plan import Definition, Plan
+from orxtra.spec.plan import Definition, Plan, RunGroup
 from orxtra.store.database import Database, from_json, to_json, where
 from orxtra.store.events import Events
 
@@ -33,6 +33,7 @@ class RunRow:
     entry: str
     rehearsal: str | None
     scripted: bool
+    declares_output: bool
     inputs: dict[str, Json]
     health: dict[str, Json] | None
     first_event: int
@@ -69,14 +70,20 @@ class Runs:
     def define(self, run_id: str, plan: Plan) -> None:
         scripted = any(model.provider == "scripted" for agent in plan.agents for model in agent.models)
         with self._db.transaction():
-            self.update(run_id, workflow=plan.name, rehearsal=plan.definition.rehearsal, scripted=scripted)
+            self.update(
+                run_id,
+                workflow=plan.name,
+                rehearsal=plan.definition.rehearsal,
+                scripted=scripted,
+                declares_output=isinstance(plan.root.action, RunGroup) and plan.root.action.output is not None,
+            )
             self._db.execute("DELETE FROM definitions WHERE run_id = ?", (run_id,))
             for path, text in plan.definition.files.items():
                 self._db.insert("definitions", run_id=run_id, path=path, text=text)
 
     def definition(self, run: RunRow) -> Definition:
         rows = self._db.execute("SELECT path, text FROM definitions WHERE run_id = ?", (run.id,))
-        return Definition(entry=run.entry, files={path: text for path, text in rows}, rehearsal=run.rehearsal)
+        return Definition(entry=run.entry, files=dict(map(tuple, rows)), rehearsal=run.rehearsal)
 
     def update(self, run_id: str, **values: Any) -> None:
         encoded = {name: to_json(value) if name in JSON_COLUMNS else value for name, value in values.items()}
@@ -130,4 +137,5 @@ class Runs:
 
 def as_run(row: sqlite3.Row) -> RunRow:
     decoded = {name: from_json(row[name]) for name in JSON_COLUMNS}
-    return RunRow(**{**row, **decoded, "state": RunState(row["state"]), "scripted": bool(row["scripted"])})
+    flags = {name: bool(row[name]) for name in ("scripted", "declares_output")}
+    return RunRow(**{**row, **decoded, **flags, "state": RunState(row["state"])})

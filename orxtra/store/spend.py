@@ -109,6 +109,11 @@ class Budgets:
         given = self._db.value(sql, (scope, _text(declared)))
         return declared if given is None else Decimal(given)
 
+    def given_in(self, run_id: str) -> set[str]:
+        """The run's scopes that have been given an amount."""
+        sql = "SELECT scope FROM budgets WHERE scope >= ? AND scope < ? AND amount IS NOT NULL"
+        return {row["scope"] for row in self._db.execute(sql, (f"{run_id}/", f"{run_id}0"))}
+
     def give(self, scope: str, declared: Decimal | None, amount: Decimal) -> None:
         self._db.execute(
             """INSERT INTO budgets (scope, declared, amount) VALUES (?1, ?2, ?3)
@@ -119,7 +124,8 @@ class Budgets:
     def mark(self, scope: str, mark: Literal["warned_at", "exhausted_at"], amount: Decimal) -> bool:
         """Note that an event is emitted for this amount. True only the first time."""
         cursor = self._db.execute(
-            f"INSERT INTO budgets (scope, {mark}) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET {mark} = ?2 WHERE {mark} IS NOT ?2",
+            f"""INSERT INTO budgets (scope, {mark}) VALUES (?1, ?2)
+                ON CONFLICT DO UPDATE SET {mark} = ?2 WHERE {mark} IS NOT ?2""",
             (scope, _text(amount)),
         )
         return cursor.rowcount > 0

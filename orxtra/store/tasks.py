@@ -67,7 +67,8 @@ class Tasks:
         task_id, attempts = self._db.execute(
             """INSERT INTO tasks (run_id, parent_id, name, path, origin, kind, depends_on, source)
                VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
-               ON CONFLICT DO UPDATE SET retired = 0, parent_id = ?2, origin = ?5, kind = ?6, depends_on = ?7, source = ?8
+               ON CONFLICT DO UPDATE
+               SET retired = 0, parent_id = ?2, origin = ?5, kind = ?6, depends_on = ?7, source = ?8
                RETURNING id, attempts""",
             (run_id, parent_id, name, path, origin, kind, _encoded(depends_on or None), _encoded(source)),
         ).fetchall()[0]
@@ -106,8 +107,13 @@ class Tasks:
 
     def output(self, task_id: int) -> tuple[Json, bool]:
         """The output, and whether its middle was cut."""
+        output, cut = self.encoded_output(task_id)
+        return from_json(output), cut
+
+    def encoded_output(self, task_id: int) -> tuple[str, bool]:
+        """Like `output`, as JSON text."""
         output, cut = self._db.execute("SELECT output, cut FROM tasks WHERE id = ?", (task_id,)).fetchone()
-        return from_json(output), bool(cut)
+        return output or "null", bool(cut)
 
     def verdict(self, task_id: int) -> tuple[str | None, list[CheckSummary]]:
         """The last attempt's error and checks."""

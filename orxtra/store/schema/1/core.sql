@@ -24,6 +24,7 @@ CREATE TABLE runs (
     entry TEXT NOT NULL,
     rehearsal TEXT,
     scripted INTEGER NOT NULL DEFAULT 0,
+    declares_output INTEGER NOT NULL DEFAULT 0,
     inputs TEXT NOT NULL,
     health TEXT,
     first_event INTEGER NOT NULL,

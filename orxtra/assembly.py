@@ -1,0 +1,49 @@
+"""Puts the engine together with its kinds, checks and safeguards. Each is imported when a plan first needs it."""
+
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from orxtra.engine.safeguard import Safeguard
+from orxtra.engine.services import Recovery, Services
+from orxtra.engine.task import Task
+from orxtra.kinds.safeguards import safeguards_for
+from orxtra.kinds.setup import Setup
+from orxtra.spec import plan
+
+HANDLERS: dict[type, str] = {
+    plan.RunCommand: "orxtra.kinds.command:CommandKind",
+    plan.CallFunction: "orxtra.kinds.function:FunctionKind",
+    plan.RunGroup: "orxtra.kinds.group:GroupKind",
+    plan.RunEach: "orxtra.kinds.each:EachKind",
+    plan.AskPerson: "orxtra.kinds.waits:AskKind",
+    plan.AwaitEvent: "orxtra.kinds.waits:EventKind",
+    plan.RunAgent: "orxtra.kinds.agent:AgentKind",
+    plan.OwnSubtask: "orxtra.kinds.agent:OwnSubtaskKind",
+    plan.SchemaCheck: "orxtra.kinds.checks.schema:SchemaChecker",
+    plan.CommandCheck: "orxtra.kinds.checks.command:CommandChecker",
+    plan.ScriptCheck: "orxtra.kinds.checks.script:ScriptChecker",
+    plan.WorkflowCheck: "orxtra.kinds.checks.workflow:WorkflowChecker",
+    plan.AgentCheck: "orxtra.kinds.checks.review:ReviewCheck",
+}
+
+
+def services_for(workflow: plan.Plan) -> Services:
+    return Services(
+        kind=lambda task: _handler(HANDLERS[type(task.spec.action)]),
+        check_kind=lambda check: _handler(HANDLERS[type(check)]),
+        postchecks=lambda task: task.spec.postchecks,
+        safeguards=_safeguards,
+        recovery=Recovery(),
+    )
+
+
+@cache
+def _handler(target: str) -> Any:
+    module, _, name = target.partition(":")
+    return getattr(import_module(module), name)()
+
+
+def _safeguards(task: Task) -> list[Safeguard]:
+    """`setup` comes last, so that it runs in the task's worktree."""
+    return safeguards_for(task) + ([Setup(task)] if task.spec.setup or task.spec.teardown else [])

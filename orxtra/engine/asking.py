@@ -1,0 +1,46 @@
+"""Putting a question to a person, and waiting for the answer."""
+
+from collections.abc import Sequence
+
+from orxtra.core.data import Json
+from orxtra.core.inbox import InboxItem, ItemKind
+from orxtra.core.states import Reason
+from orxtra.engine.task import Task
+from orxtra.engine.waiting import Topic
+
+TIED_TO_AN_ATTEMPT = (ItemKind.APPROVAL, ItemKind.QUESTION, ItemKind.INTERRUPTED)
+
+
+async def ask(
+    task: Task,
+    key: str,
+    kind: ItemKind,
+    question: str,
+    options: Sequence[str] = (),
+    details: dict[str, Json] | None = None,
+    deadline: float | None = None,
+) -> InboxItem:
+    """Ask once for each `key` of an attempt, however often this is called. Past the deadline there is no `answer`."""
+    inbox, secrets = task.run.store.inbox, task.run.secrets
+    with task.transaction():
+        asked = task.scratch.get(key)
+        item = inbox.get(asked) if asked else None
+        if item is None or (item.resolved and item.answer is None):
+            masked = secrets.mask_data([question, options, details or {}])
+            item = inbox.open(task.run.id, task.path or None, kind, *masked, deadline=deadline)  # type: ignore[misc]
+            task.scratch[key] = item.id
+    item_id = item.id
+    answered = Topic("inbox.resolved", {"id": item_id})
+    await task.wait(Reason.INBOX, lambda: inbox.get(item_id).resolved, [answered], deadline)
+    with task.transaction():
+        item = inbox.get(item_id)
+        if not item.resolved:
+            inbox.withdraw([item])
+    return item
+
+
+def withdraw_questions(task: Task) -> None:
+    """Nobody waits for them any more."""
+    inbox = task.run.store.inbox
+    items = inbox.open_items(run_id=task.run.id, task=task.path)
+    inbox.withdraw([item for item in items if item.kind in TIED_TO_AN_ATTEMPT])

@@ -1,0 +1,95 @@
+"""One budget: what it covers, its amount and policy, and how much of it is taken."""
+
+import time
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import TYPE_CHECKING
+
+from orxtra.core.data import Json
+from orxtra.core.inbox import ItemKind
+from orxtra.spec.plan import BudgetPolicy
+from orxtra.store.store import Store
+
+if TYPE_CHECKING:
+    from orxtra.engine.task import Task
+
+DEFAULT_GRACE = 60.0
+DAY = 86_400
+PERIOD_FORMATS = {"daily": "%Y-%m-%d", "monthly": "%Y-%m"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    scope: str  # `RUN/PATH`, `RUN/PATH@AGENT`, a day or a month
+    label: str
+    declared: Decimal | None  # what the files say
+    amount: Decimal
+    spent: Decimal
+    holder: "Task | None" = None  # None for a day or a month, which all runs share
+    policy: BudgetPolicy = "pause"
+    grace: float = DEFAULT_GRACE
+
+    @property
+    def reserves(self) -> bool:
+        return self.policy in ("pause", "fail")
+
+    @property
+    def used_up(self) -> bool:
+        return self.spent >= self.amount
+
+    @property
+    def renewed_at(self) -> float | None:
+        """When a period may have rolled over."""
+        return None if self.holder else (time.time() // DAY + 1) * DAY
+
+    def figures(self) -> dict[str, Json]:
+        return {
+            "scope": self.scope,
+            "budget": self.label,
+            "policy": self.policy,
+            "amount_usd": float(self.amount),
+            "spent_usd": float(self.spent),
+        }
+
+
+def task_budget(task: "Task", agent: str | None, declared: Decimal | None) -> Budget | None:
+    """The task's own budget, or that of an agent which works on it."""
+    run, scope = task.run, task_scope(task.run.id, task.path, agent)
+    amount = run.store.budgets.amount(scope, declared)
+    if amount is None:
+        return None
+    specs = [each.spec for each in task.lineage()]
+    where = task.path or "the run"
+    return Budget(
+        scope=scope,
+        label=f"the budget of {agent} for {where}" if agent else f"the budget of {where}",
+        declared=declared,
+        amount=amount,
+        spent=run.ledger.by_agent(task, agent) if agent else run.ledger.total(task).known_cost,
+        holder=task,
+        policy=next((spec.budget_policy for spec in specs if spec.budget_policy), "pause"),
+        grace=next((spec.grace for spec in specs if spec.grace is not None), DEFAULT_GRACE),
+    )
+
+
+def period_budget(store: Store, period: str, declared: Decimal) -> Budget:
+    scope = time.strftime(PERIOD_FORMATS[period], time.gmtime())
+    amount = store.budgets.amount(scope, declared)
+    assert amount is not None
+    spent = store.spend.spent_in(scope)
+    return Budget(scope=scope, label=f"the {period} budget", declared=declared, amount=amount, spent=spent)
+
+
+def task_scope(run_id: str, path: str, agent: str | None = None) -> str:
+    return f"{run_id}/{path}@{agent}" if agent else f"{run_id}/{path}"
+
+
+def set_amount(store: Store, scope: str, declared: Decimal | None, amount: Decimal, *, principal: str) -> None:
+    """Give a budget a new total. What waits for it goes on, and nobody is asked about the old one any more."""
+    run_id = scope.partition("/")[0] if "/" in scope else None
+    with store.transaction():
+        store.budgets.give(scope, declared, amount)
+        asked = store.inbox.open_items(run_id=run_id, kind=ItemKind.BUDGET)
+        store.inbox.withdraw([item for item in asked if item.details.get("scope") == scope])
+        data = {"scope": scope, "amount_usd": float(amount)}
+        store.events.emit("budget.changed", data, principal=principal, run_id=run_id)

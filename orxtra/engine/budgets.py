@@ -1,0 +1,209 @@
+"""Holding spending under every budget that encloses it."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import TYPE_CHECKING
+
+from orxtra.core.errors import TaskError
+from orxtra.core.inbox import ItemKind
+from orxtra.core.money import ZERO, Spending, dollars
+from orxtra.core.states import Origin, Reason
+from orxtra.engine.budget import Budget, period_budget, set_amount, task_budget, task_scope
+from orxtra.engine.task import Task
+from orxtra.engine.waiting import Topic
+from orxtra.spec.agents import AgentSpec
+
+if TYPE_CHECKING:
+    from orxtra.engine.run import Run
+
+WARNING_SHARE = Decimal("0.8")
+BLOCKING = ("block_new", "timeout_grace", "cancel_all")
+OTHER_RUNS_POLL = 0.2
+
+
+@dataclass
+class Reservation:
+    """The worst case of one request in flight."""
+
+    budgets: "Budgets"
+    id: int
+    task: Task
+    agent: AgentSpec | None
+    worst: Spending
+    scopes: list[str]
+    open: bool = True
+
+    def settle(self, spent: Spending | None) -> None:
+        """Book what it cost or, when nobody knows, the worst case. This joins the caller's transaction."""
+        self.budgets.settle(self, spent or replace(self.worst, estimated=True))
+
+
+class Budgets:
+    def __init__(self, run: "Run", period_caps: Mapping[str, Decimal]) -> None:
+        self._run, self._store, self._period_caps = run, run.store, period_caps
+        self._given = run.store.budgets.given_in(run.id)
+        self._in_flight: dict[str, Decimal] = defaultdict(Decimal)
+        self._settled = asyncio.Event()
+        self._in_grace: set[str] = set()
+
+    def enclosing(self, task: Task, agent: AgentSpec | None = None) -> list[Budget]:
+        """The budgets that apply to what `agent` spends on the task, as they stand, innermost first."""
+        budgets = []
+        for each in task.lineage():
+            worker = agent if each is task else each.agent
+            if each.spec.budget is not None or (self._given and task_scope(self._run.id, each.path) in self._given):
+                budgets.append(task_budget(each, None, each.spec.budget))
+            elif worker and worker.budget is not None:
+                budgets.append(task_budget(each, worker.name, worker.budget))
+        periods = [period_budget(self._store, period, cap) for period, cap in self._period_caps.items()]
+        return [*filter(None, budgets), *periods]
+
+    def give(self, task: Task, amount: Decimal, *, principal: str) -> None:
+        scope = task_scope(self._run.id, task.path)
+        self._given.add(scope)
+        set_amount(self._store, scope, task.spec.budget, amount, principal=principal)
+
+    async def admit(self, task: Task) -> None:
+        """Wait until no used-up budget keeps the task from starting an attempt."""
+        while budget := next((each for each in self.enclosing(task, task.agent) if _bars(each, task)), None):
+            await self._refuse(task, task.agent, budget, ZERO)
+
+    @asynccontextmanager
+    async def reserve(self, task: Task, agent: AgentSpec, model: str, worst: Spending) -> AsyncIterator[Reservation]:
+        """Hold room for one request. Unless it is settled, it costs nothing, or its worst case if it is cancelled."""
+        reservation = await self._make_room(task, agent, model, worst)
+        try:
+            yield reservation
+        except asyncio.CancelledError:
+            if reservation.open:
+                reservation.settle(None)
+            raise
+        finally:
+            if reservation.open:
+                self._close(reservation)
+                self._store.spend.release(reservation.id)
+
+    def book(self, task: Task, cost: Decimal) -> None:
+        """Record money that was spent with no reservation."""
+        spent = Spending(known_cost=cost)
+        with self._store.transaction():
+            self._open(task, None, None, spent, []).settle(spent)
+
+    def settle(self, reservation: Reservation, spent: Spending) -> None:
+        task, agent = reservation.task, reservation.agent
+        self._close(reservation)
+        with self._store.transaction():
+            self._store.spend.settle(reservation.id, spent)
+            self._run.ledger.add(task, agent.name if agent else None, spent)
+            for budget in self.enclosing(task, agent) if spent.known_cost else ():
+                if budget.spent >= budget.amount * WARNING_SHARE:
+                    self._announce(budget, exhausted=False)
+                if budget.used_up:
+                    self._exhaust(budget)
+
+    async def _make_room(self, task: Task, agent: AgentSpec, model: str, worst: Spending) -> Reservation:
+        cost = worst.known_cost
+        while True:
+            # One transaction, so that two processes cannot both take the last of a day's budget.
+            with self._store.transaction(durable=bool(cost and self.enclosing(task, agent))):
+                budgets = self.enclosing(task, agent)
+                short = next((budget for budget in budgets if self._is_short(budget, cost)), None)
+                crowded = cost and any(
+                    each.reserves and each.spent + self._reserved(each, live=True) + cost > each.amount
+                    for each in budgets
+                )
+                if not (short or crowded):
+                    return self._open(task, agent, model, worst, budgets)
+            await (self._refuse(task, agent, short, cost) if short else self._await_settlement(task))
+
+    def _is_short(self, budget: Budget, cost: Decimal) -> bool:
+        """Whether the request cannot go, however little those in flight turn out to cost."""
+        if budget.reserves:
+            return cost > 0 and budget.spent + self._reserved(budget, live=False) + cost > budget.amount
+        return budget.policy == "cancel_all" and budget.used_up
+
+    def _reserved(self, budget: Budget, *, live: bool) -> Decimal:
+        """What requests in flight may cost: all of them, or only those that were lost with their owner."""
+        if budget.holder:
+            return self._in_flight[budget.scope] if live else ZERO
+        by_run = self._store.spend.reserved_in(budget.scope).items()
+        return sum((cost for run_id, cost in by_run if live or not self._store.owners.is_owned(run_id)), ZERO)
+
+    def _open(
+        self, task: Task, agent: AgentSpec | None, model: str | None, worst: Spending, budgets: list[Budget]
+    ) -> Reservation:
+        row_id = self._store.spend.reserve(self._run.id, task.row.id, agent.name if agent else None, model, worst)
+        for budget in budgets:
+            self._in_flight[budget.scope] += worst.known_cost
+        return Reservation(self, row_id, task, agent, worst, [budget.scope for budget in budgets])
+
+    def _close(self, reservation: Reservation) -> None:
+        reservation.open = False
+        for scope in reservation.scopes:
+            self._in_flight[scope] -= reservation.worst.known_cost
+        self._settled.set()
+        self._settled.clear()
+
+    async def _await_settlement(self, task: Task) -> None:
+        async with self._run.slots.set_aside(task):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(OTHER_RUNS_POLL if self._period_caps else None):
+                    await self._settled.wait()
+
+    async def _refuse(self, task: Task, agent: AgentSpec | None, budget: Budget, needed: Decimal) -> None:
+        """Apply the policy of a budget that is too small, and return when that has changed."""
+        standing = f"{budget.label} is {dollars(budget.amount)}, of which {dollars(budget.spent)} is spent"
+        if needed:
+            standing += f", and the next request may cost {dollars(needed)}"
+        with self._store.transaction():
+            self._exhaust(budget)
+            if budget.policy not in ("fail", "cancel_all"):
+                self._ask_for_more(budget, standing)
+        if budget.policy == "fail":
+            raise TaskError(standing, final=True)
+
+        def changed() -> bool:
+            return (budget.scope, budget.amount) not in {
+                (each.scope, each.amount) for each in self.enclosing(task, agent)
+            }
+
+        await task.wait(Reason.BUDGET, changed, [Topic("budget.changed", {"scope": budget.scope})], budget.renewed_at)
+
+    def _ask_for_more(self, budget: Budget, standing: str) -> None:
+        inbox, path = self._store.inbox, budget.holder.path or None if budget.holder else None
+        asked = inbox.open_items(run_id=self._run.id, task=path, kind=ItemKind.BUDGET)
+        if all(item.details["scope"] != budget.scope for item in asked):
+            question = f"{standing[0].upper()}{standing[1:]}. What is its new total, in US dollars?"
+            declared = None if budget.declared is None else str(budget.declared)
+            inbox.open(self._run.id, path, ItemKind.BUDGET, question, [], budget.figures() | {"declared": declared})
+
+    def _announce(self, budget: Budget, *, exhausted: bool) -> None:
+        if self._store.budgets.mark(budget.scope, "exhausted_at" if exhausted else "warned_at", budget.amount):
+            type = "budget.exhausted" if exhausted else "budget.threshold_crossed"
+            self._run.emit(type, budget.figures(), task=budget.holder.path if budget.holder else None)
+
+    def _exhaust(self, budget: Budget) -> None:
+        self._announce(budget, exhausted=True)
+        if budget.policy == "cancel_all":
+            self._store.db.after_commit(self._run.cancel_over_budget)
+        elif budget.policy == "timeout_grace" and budget.scope not in self._in_grace:
+            self._in_grace.add(budget.scope)
+            timer = asyncio.get_running_loop().call_later(budget.grace, self._end_grace, budget)
+            self._run.cleanup.callback(timer.cancel)
+
+    def _end_grace(self, budget: Budget) -> None:
+        self._in_grace.discard(budget.scope)
+        if self._store.budgets.amount(budget.scope, budget.declared) == budget.amount:
+            self._run.cancel_over_budget()
+
+
+def _bars(budget: Budget, task: Task) -> bool:
+    """A check's workflow is part of finishing the task that it checks, so it is not new work."""
+    if not budget.used_up or budget.policy == "unlimited":
+        return False
+    is_check = any(each.row.origin is Origin.CHECK for each in task.lineage())
+    return task.kind.reports_cost(task.spec.action) or (budget.policy in BLOCKING and not is_check)

@@ -1,0 +1,123 @@
+"""The values of a task's placeholders, and the same values as the `variables` of a user's Python."""
+
+from collections import deque
+from collections.abc import Iterator
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from orxtra.core.data import Json, plain, shorten
+from orxtra.core.errors import Refused, TaskError
+from orxtra.core.limits import MAX_OUTPUT_BYTES, MIB
+from orxtra.core.states import Origin, Phase
+from orxtra.spec.inputs import bind_inputs
+from orxtra.spec.plan import RunEach, RunGroup
+from orxtra.spec.template import Reference, Source, fill
+from orxtra.store.tasks import Attempt
+
+if TYPE_CHECKING:
+    from orxtra.engine.task import Task
+
+MAX_FEEDBACK_CHARACTERS = 24_000  # at four bytes each, it still fits in one environment variable
+MAX_INDIRECT_VARIABLES = 100  # or each step of a long chain would be sent every output before it
+
+
+def lookup(task: "Task", reference: Reference) -> Json:
+    holder = next(islice(task.lineage(), reference.up, None))
+    match reference.source:
+        case Source.INPUT:
+            return inputs_of(holder)[reference.name]
+        case Source.ITEM:
+            return holder.row.source
+        case Source.TASK_OUTPUT:
+            return whole_output(holder.children[reference.name], reference.written)
+        case Source.TASK_RESULT:
+            return result_of(holder.children[reference.name])
+        case Source.OUTPUT:
+            return whole_output(task, reference.written)
+        case Source.ATTEMPT:
+            return _retrier(task).attempt
+        case Source.FEEDBACK:
+            previous = _retrier(task).previous_attempt()
+            return feedback(previous) if previous else ""
+        case Source.PREVIOUS_OUTPUT:
+            previous = _retrier(task).previous_attempt()
+            return previous.output if previous else ""
+        case Source.RUN_ID:
+            return task.run.id
+
+
+def whole_output(task: "Task", needed_by: str) -> Json:
+    output, cut = task.output()
+    if cut:
+        raise TaskError(
+            f"{needed_by} needs the output of {task.path or 'the run'}, which passed the limit of "
+            f"{MAX_OUTPUT_BYTES // MIB} MiB and was cut; write it to a file instead",
+            final=True,
+        )
+    return output
+
+
+def inputs_of(task: "Task") -> dict[str, Json]:
+    """The inputs of a task that is a workflow."""
+    action = task.spec.action
+    assert isinstance(action, RunGroup) and action.inputs is not None
+    if task.parent is None:
+        return task.run.row.inputs
+    if task.inputs is None:
+        given = task.row.source if task.row.origin is Origin.CHECK else fill(action.given, task.lookup)
+        try:
+            task.inputs = bind_inputs(action.inputs, given or {})
+        except Refused as error:
+            raise TaskError(str(error), final=True) from None
+    return task.inputs
+
+
+def result_of(task: "Task") -> dict[str, Json]:
+    verdict = task.run.store.tasks.verdict
+    error, checks = verdict(task.row.id)
+    result: dict[str, Json] = {"state": task.state.value, "error": error, "checks": list(map(plain, checks))}
+    if isinstance(task.spec.action, RunEach):
+        failed = [item for item in task.children.values() if item.state.failed]
+        result["failed"] = [{"item": item.row.source, "error": verdict(item.row.id)[0]} for item in failed]
+    return result
+
+
+def feedback(attempt: Attempt) -> str:
+    """What went wrong in an attempt, for the next one to read."""
+    parts = [f"The check `{each.name}` failed:\n{each.message}" for each in attempt.checks if not each.passed]
+    parts = parts or [part for part in (attempt.error, attempt.log) if part]
+    return "\n\n".join(shorten(part.rstrip(), MAX_FEEDBACK_CHARACTERS // len(parts)) for part in parts)
+
+
+def variables(task: "Task") -> dict[str, Json]:
+    """The inputs, the item and the dependencies' outputs. A nearer name hides a farther one."""
+    found: dict[str, Json] = {}
+    if isinstance(task.spec.action, RunGroup) and task.phase in (Phase.CHECK, Phase.LAND):
+        found = _outputs(child for child in task.children.values() if child.row.origin is Origin.PLAN)
+    for each in task.lineage():
+        if isinstance(each.spec.action, RunGroup) and each.spec.action.inputs is not None:
+            found = inputs_of(each) | found
+            if each is not task:
+                break
+        if each.row.origin is Origin.ITEM:
+            found.setdefault("item", each.row.source)
+        found = _outputs(islice(_upstream(each), len(each.spec.depends_on) + MAX_INDIRECT_VARIABLES)) | found
+    return found
+
+
+def _outputs(tasks: Iterator["Task"]) -> dict[str, Json]:
+    return {f"{task.name}_output": task.output()[0] for task in tasks}
+
+
+def _upstream(task: "Task") -> Iterator["Task"]:
+    """Its dependencies, nearest first."""
+    line, seen = deque(task.spec.depends_on), set()
+    while line and task.parent:
+        if (name := line.popleft()) not in seen:
+            seen.add(name)
+            yield task.parent.children[name]
+            line.extend(task.parent.children[name].spec.depends_on)
+
+
+def _retrier(task: "Task") -> "Task":
+    return next((each for each in task.lineage() if each.spec.retry), task)

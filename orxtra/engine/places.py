@@ -1,0 +1,37 @@
+"""Where a task's processes run, and what they may see: most of it is inherited from the tasks around it."""
+
+from typing import TYPE_CHECKING
+
+from orxtra.engine.timeouts import clocks_stopped
+from orxtra.spec.agents import AgentSpec
+from orxtra.workspace.executor import Place, Withholding
+
+if TYPE_CHECKING:
+    from orxtra.engine.task import Task
+
+
+def place_of(task: "Task", agent: AgentSpec | None) -> Place:
+    lineage = list(task.lineage())
+    env = {name: value.text(each.lookup) for each in reversed(lineage) for name, value in each.spec.env}
+    if env:
+        task.run.secrets.learn(env)
+    agents = [each for each in (agent, *(above.agent for above in lineage[1:])) if each]
+    passed = {name for each in lineage for name in each.spec.pass_env}.union(agents[0].pass_env if agents else ())
+    withheld = bool(agents or task.spec.pass_env)
+    return Place(
+        folder=task.folder,
+        env=env,
+        withholding=Withholding(listed=task.run.secrets.listed, passed=frozenset(passed)) if withheld else None,
+        sandbox=any(each.sandbox for each in agents),
+        runs_on=next((each.spec.runs_on for each in lineage if each.spec.runs_on), None),
+        on_worker=lambda worker: _note_worker(task, worker),
+        while_queued=lambda: clocks_stopped(task),
+    )
+
+
+def _note_worker(task: "Task", worker: str) -> None:
+    if task.worker != (task.attempt, worker):
+        task.worker = task.attempt, worker
+        with task.transaction():
+            task.save(worker=worker)
+            task.emit("task.placed", attempt=task.attempt, worker=worker)

@@ -1,0 +1,41 @@
+"""Fitting a run's stored tasks to a plan that has changed."""
+
+from orxtra.core.states import Origin
+from orxtra.engine.rewinding import Again
+from orxtra.engine.rounds import reset, retire
+from orxtra.engine.task import Task
+from orxtra.engine.tree import KIND_NAMES, insert_rows, planned_children, written_spec
+from orxtra.spec.changes import changed_keys
+from orxtra.spec.plan import TaskSpec
+
+NEVER_AGAIN = {"constraints", "team"}  # they bear on what is still to do
+
+
+def refit(task: Task, new: TaskSpec, wanted: dict[int, Again]) -> None:
+    """Change the rows under a task of the old plan, and note in `wanted` what must run again.
+
+    The tree must be loaded afresh afterwards.
+    """
+    old, changed = task.spec, changed_keys(task.spec, new) - NEVER_AGAIN
+    if task.parent is None:  # the run keeps the inputs that it began with, whatever the root now declares
+        changed -= {"action", "name"}
+    if changed - {"output", "postchecks", "setup", "teardown"}:
+        wanted[task.row.id] = Again.ALL
+        reset(task)
+    elif changed & {"output", "postchecks"}:
+        wanted[task.row.id] = Again.ENDING if "output" in changed else Again.CHECKS
+    if (type(old.action), old.depends_on) != (type(new.action), new.depends_on):
+        task.save(kind=KIND_NAMES[type(new.action)], depends_on=new.depends_on or None)
+
+    gone = []
+    for child in task.children.values():
+        if spec := written_spec(new, child.name, child.row.origin):
+            refit(child, spec, wanted)
+        elif child.row.origin is not Origin.DELEGATED:
+            gone.append(child)
+    retire(task, gone)
+    added = [spec for name, spec in planned_children(new).items() if name not in task.children]
+    for spec in added:
+        insert_rows(task.run.store, task.run.id, task.row, spec.name, spec, Origin.PLAN)
+    if (gone or added) and wanted.get(task.row.id) is not Again.ALL:
+        wanted[task.row.id] = Again.ENDING

@@ -1,0 +1,115 @@
+"""Takes a run as far as it goes, and stores where it stopped."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from orxtra.core.data import Json
+from orxtra.core.errors import Unavailable
+from orxtra.core.states import Reason, RunState, State
+from orxtra.engine.cancelling import cancel_unowned
+from orxtra.engine.escalation import escalate, withdraw_leftovers
+from orxtra.engine.run import Run, Stop
+from orxtra.engine.scheduler import Scheduler
+from orxtra.engine.timeouts import to_the_end
+
+TICK = 0.1
+CHECKPOINT_EVERY = 1.0
+HEARTBEAT_EVERY = 15.0
+
+OVER_BUDGET = 4
+EXIT_CODES = {Reason.PROVIDER: 6, Reason.BUDGET: OVER_BUDGET, Reason.INBOX: 3, Reason.EVENT: 3}  # the first wins
+
+
+async def drive(run: Run, *, wait: bool | None) -> None:
+    """Cancelling this interrupts the run. `wait` says whether to stay for people and events; None is events only."""
+    watch = _Watch(run, wait)
+    try:
+        async with Scheduler(run, None) as scheduler:
+            try:
+                scheduler.add([run.root])
+                await watch.until_over()
+            except BaseException:
+                run.stop(Stop.INTERRUPT)
+                raise
+    finally:
+        await to_the_end(run.cleanup.aclose())
+        _record(run, watch.pause)
+    if run.fault:
+        raise run.fault
+
+
+class _Watch:
+    """Looks at the outside world ten times a second, and whenever the run has nothing to do."""
+
+    def __init__(self, run: Run, wait: bool | None) -> None:
+        self._run, self._wait = run, wait
+        self._beat = self._counted = time.monotonic()
+        self._counts = run.ended, run.size
+        self.pause: dict[str, Json] = {}  # what a paused run stores of its waits
+
+    async def until_over(self) -> None:
+        run = self._run
+        while True:
+            self._look()
+            if run.stopping or (run.root.state.ended and not run.root.busy):
+                return
+            run.attention.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(TICK):
+                    await run.attention.wait()
+
+    def _look(self) -> None:
+        run, now = self._run, time.monotonic()
+        if run.store.runs.cancelled_by(run.id):
+            run.stop(Stop.CANCEL)
+        run.waits.poll()
+        if now - self._beat >= HEARTBEAT_EVERY:
+            self._beat = now
+            run.store.runs.update(run.id, heartbeat=time.time())
+        if now - self._counted >= CHECKPOINT_EVERY and self._counts != (run.ended, run.size):
+            self._counted, self._counts = now, (run.ended, run.size)
+            run.emit("run.checkpoint", {"ended": run.ended, "pending": run.size - run.ended})
+        if not (run.root.busy or run.root.state.ended or run.stopping):
+            self._consider_pausing()
+
+    def _consider_pausing(self) -> None:
+        waits = self._run.waits.current()
+        reasons = [reason for reason in EXIT_CODES if any(wait.reason is reason for wait in waits)]
+        assert reasons, "every task waits for another"
+        stay = Reason.EVENT in reasons if self._wait is None else self._wait
+        deadline = min((wait.deadline for wait in waits if wait.deadline), default=None)
+        if (stay and Reason.PROVIDER not in reasons) or (deadline and deadline <= time.time()):
+            return
+        self.pause = {
+            "exit_code": EXIT_CODES[reasons[0]],
+            "awaited": sorted({topic.type for wait in waits for topic in wait.topics}),
+            "seen_event": self._run.waits.seen_event,
+            "wake_at": deadline,
+        }
+        self._run.stop(Stop.PAUSE)
+
+
+def _record(run: Run, pause: dict[str, Json]) -> None:
+    store, root = run.store, run.root
+    if isinstance(run.fault, Unavailable):
+        return  # memory may be ahead of the file, and a run with no owner reads as interrupted anyway
+    spending = run.ledger.total(root)
+    data: dict[str, Json] = {"cost_usd": spending.cost_usd}
+    with store.transaction():
+        canceller = store.runs.cancelled_by(run.id)
+        if root.state in (State.COMPLETED, State.SKIPPED):
+            withdraw_leftovers(store, run.id)
+            store.runs.move(run.id, RunState.COMPLETED, principal=run.principal, data=data, exit_code=0)
+        elif root.state.failed:
+            withdraw_leftovers(store, run.id)
+            escalate(root)
+            data["error"] = store.tasks.verdict(root.row.id)[0]
+            store.runs.move(run.id, RunState.FAILED, principal=run.principal, data=data, exit_code=1)
+        elif canceller or run.stopping is Stop.OVER_BUDGET:
+            cancel_unowned(store, run.row, canceller or run.principal, exit_code=1 if canceller else OVER_BUDGET)
+        elif run.stopping is Stop.PAUSE:
+            data["exit_code"] = pause["exit_code"]
+            store.runs.move(run.id, RunState.WAITING, principal=run.principal, data=data, **pause)
+        else:
+            store.runs.move(run.id, RunState.INTERRUPTED, principal=run.principal, data=data)

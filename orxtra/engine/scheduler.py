@@ -1,0 +1,137 @@
+"""Acts on a `Schedule`: starts children as slots come free, and stops them when their parent leaves."""
+
+import asyncio
+from collections.abc import Iterable
+from functools import partial
+from typing import Self
+
+from orxtra.core.states import Phase, State
+from orxtra.engine.endings import end
+from orxtra.engine.lifecycle import carry_out
+from orxtra.engine.run import Run
+from orxtra.engine.schedule import Decision, Outcome, Schedule
+from orxtra.engine.task import Task
+from orxtra.engine.timeouts import to_the_end
+from orxtra.engine.waiting import oversee
+
+
+class Scheduler:
+    """Use it as `async with`: no child outlives the block. A child has no coroutine until it has a slot."""
+
+    def __init__(self, run: Run, parent: Task | None, *, limit: int | None = None, fail_fast: bool = False) -> None:
+        self._run, self._parent, self._fail_fast = run, parent, fail_fast
+        self._schedule = Schedule(limit)
+        self._tasks: dict[str, Task] = {}
+        self._in_line: set[Task] = set()
+        self._running: set[Task] = set()
+        self._closed = False
+        self._drained = asyncio.Event()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._closed = True
+        for task in list(self._in_line):
+            self._leave_line(task)
+        if self._running:
+            for task in self._running:
+                task.stop()
+            await to_the_end(self._drained.wait())
+
+    def add(self, tasks: Iterable[Task], *, held: bool = False) -> None:
+        """Take charge of these, in whatever state they are. A held one does not start before `release`."""
+        added = sorted(tasks, key=lambda task: task.phase is Phase.ENTRY)  # those already begun go on first
+        self._tasks.update((task.name, task) for task in added)
+        for task in added:
+            if not task.state.ended:
+                self._schedule.add(task.name, task.spec.depends_on, task.spec.run_after, held=held)
+        for task in added:
+            if task.state.ended:
+                self._note_ending(task)
+        self._advance()
+
+    def release(self, task: Task) -> None:
+        self._schedule.release(task.name)
+        self._advance()
+
+    def is_open(self, task: Task) -> bool:
+        """False once it has ended, or can never run since a dependency failed."""
+        return task.name in self._schedule.open
+
+    def open_tasks(self) -> list[Task]:
+        return [self._tasks[name] for name in self._schedule.open]
+
+    @property
+    def finished(self) -> bool:
+        return not self._schedule.open
+
+    async def join(self) -> None:
+        assert self._parent
+        await oversee(self._parent, lambda: self.finished)
+
+    def _advance(self) -> None:
+        for name, decision in self._schedule.decisions():
+            task = self._tasks[name]
+            if decision is Decision.SKIP:
+                end(task, State.SKIPPED)
+                self._note_ending(task)
+                continue
+            self._run.waits.count(task, 1)
+            if task.kind.only_waits:
+                self._start(task)
+            else:
+                self._in_line.add(task)
+                self._run.slots.request(task, self._start)
+
+    def _start(self, task: Task) -> None:
+        self._in_line.discard(task)
+        self._running.add(task)
+        self._run.running.add(task)
+        task.runner = asyncio.create_task(carry_out(task))
+        task.runner.add_done_callback(partial(self._finish, task))
+
+    def _finish(self, task: Task, runner: "asyncio.Task[None]") -> None:
+        run = self._run
+        task.runner = None
+        self._running.discard(task)
+        run.running.discard(task)
+        if self._closed and not self._running:
+            self._drained.set()
+        try:
+            if not runner.cancelled():
+                runner.result()
+            elif not task.state.ended and (run.stopping is None or run.stopping.cancels):
+                end(task, State.CANCELLED)
+            if not (self._closed or run.stopping):
+                self._note_ending(task)
+                self._advance()
+                if self._parent:
+                    run.waits.nudge(self._parent)
+            # Last, so that its dependents are in line for the slot, and the run never looks idle in between.
+            run.slots.give_up(task)
+            run.waits.count(task, -1)
+        except Exception as fault:
+            run.abort(fault)
+
+    def _note_ending(self, task: Task) -> None:
+        succeeded = Outcome.SKIPPED if task.state is State.SKIPPED else Outcome.SUCCEEDED
+        self._schedule.end(task.name, Outcome.FAILED if task.fails_parent else succeeded)
+        if task.fails_parent and self._fail_fast:
+            self._fail_fast = False
+            self._cancel([each for each in self.open_tasks() if each.spec.run_after != "any"])
+
+    def _cancel(self, tasks: list[Task]) -> None:
+        for task in tasks:
+            if task in self._running:
+                task.stop()
+            elif not task.state.ended:
+                self._leave_line(task)
+                end(task, State.CANCELLED)
+                self._note_ending(task)
+
+    def _leave_line(self, task: Task) -> None:
+        if task in self._in_line:
+            self._in_line.remove(task)
+            self._run.slots.give_up(task)
+            self._run.waits.count(task, -1)

@@ -1,0 +1,61 @@
+"""The limit on how many tasks do work at once."""
+
+import asyncio
+import heapq
+import itertools
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from orxtra.engine.task import Task
+
+
+class Slots:
+    """A free slot goes to the task that comes first in the tree, so work that has begun ends before more begins."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._holders: set[Task] = set()
+        self._wanted: dict[Task, Callable[[Task], None]] = {}
+        self._line: list[tuple[tuple[int, ...], int, Task]] = []
+        self._arrivals = itertools.count()
+
+    def is_held_by(self, task: "Task") -> bool:
+        return task in self._holders
+
+    def request(self, task: "Task", granted: Callable[["Task"], None]) -> None:
+        self._wanted[task] = granted
+        heapq.heappush(self._line, (task.position, next(self._arrivals), task))
+        self._hand_out()
+
+    def give_up(self, task: "Task") -> None:
+        """Its slot, or its place in the line."""
+        self._wanted.pop(task, None)
+        self._holders.discard(task)
+        self._hand_out()
+
+    async def hold(self, task: "Task") -> None:
+        if task not in self._holders:
+            granted = asyncio.Event()
+            self.request(task, lambda _: granted.set())
+            await granted.wait()
+
+    @asynccontextmanager
+    async def set_aside(self, task: "Task") -> AsyncIterator[None]:
+        """Hold no slot during the block, which waits for something brief, such as a lock."""
+        had_slot = task in self._holders
+        self.give_up(task)
+        yield
+        if had_slot:
+            await self.hold(task)
+
+    def close(self) -> None:
+        self._count = 0
+
+    def _hand_out(self) -> None:
+        while self._line and len(self._holders) < self._count:
+            task = heapq.heappop(self._line)[-1]
+            if granted := self._wanted.pop(task, None):
+                self._holders.add(task)
+                granted(task)

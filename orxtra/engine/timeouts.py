@@ -1,0 +1,76 @@
+"""Time limits on attempts, and the clearing up that no limit may cut short."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import TYPE_CHECKING
+
+from orxtra.core.errors import TaskError
+from orxtra.core.states import State
+
+if TYPE_CHECKING:
+    from orxtra.engine.task import Task
+
+
+class Clock:
+    """Runs down only while its task is in the state in which it was started."""
+
+    def __init__(self, timeout: asyncio.Timeout, seconds: float, counted: State) -> None:
+        self._timeout, self._left, self._counted = timeout, seconds, counted
+
+    def follow(self, state: State) -> None:
+        if not self._timeout.expired():
+            now, due = asyncio.get_running_loop().time(), self._timeout.when()
+            if due is not None:
+                self._left = due - now
+            self._timeout.reschedule(now + self._left if state is self._counted else None)
+
+
+@asynccontextmanager
+async def time_limit(seconds: float | None) -> AsyncIterator[asyncio.Timeout]:
+    try:
+        async with asyncio.timeout(seconds) as timeout:
+            yield timeout
+    except TimeoutError:
+        if not timeout.expired():
+            raise
+        raise TaskError(f"timed out after {seconds:g}s") from None
+
+
+@asynccontextmanager
+async def working_time_limit(task: "Task", seconds: float | None) -> AsyncIterator[None]:
+    """Like `time_limit`, but time that the task spends waiting does not count."""
+    if seconds is None:
+        yield
+        return
+    async with time_limit(seconds) as timeout:
+        task.clocks += (Clock(timeout, seconds, task.state),)
+        try:
+            yield
+        finally:
+            task.clocks = task.clocks[:-1]
+
+
+@contextmanager
+def clocks_stopped(task: "Task") -> Iterator[None]:
+    for clock in task.clocks:
+        clock.follow(State.SUSPENDED)
+    try:
+        yield
+    finally:
+        for clock in task.clocks:
+            clock.follow(task.state)
+
+
+async def to_the_end(work: Awaitable[object]) -> None:
+    """Finish the work even if cancelled meanwhile, and only then let the cancellation go on."""
+    future = asyncio.ensure_future(work)
+    cancelled = None
+    while not future.done():
+        try:
+            await asyncio.wait([future])
+        except asyncio.CancelledError as error:
+            cancelled = error
+    future.result()
+    if cancelled:
+        raise cancelled

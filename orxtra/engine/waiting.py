@@ -1,0 +1,142 @@
+"""The one way to wait: a task sleeps on a condition that the state file can answer.
+
+A task is `busy` while it, or any descendant, does something other than wait. Whoever wakes a task counts it as busy
+there and then, so a count of zero always means that nothing can happen without the outside world.
+"""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from orxtra.core.data import Json, as_text, holds_pairs
+from orxtra.core.events import Event
+from orxtra.core.states import Reason, State
+
+if TYPE_CHECKING:
+    from orxtra.engine.run import Run
+    from orxtra.engine.task import Task
+
+WORKING = (State.PRECHECKING, State.ACTIVE, State.POSTCHECKING)
+LONGEST_NAP = 30  # a deadline is by the wall clock, which goes on while a machine sleeps
+
+
+@dataclass(frozen=True)
+class Topic:
+    """The events of one type whose data holds these pairs."""
+
+    type: str
+    pairs: dict[str, Json] = field(default_factory=dict)
+
+
+@dataclass
+class Wait:
+    reason: Reason
+    met: Callable[[], object]
+    topics: Sequence[Topic]
+    deadline: float | None
+    woken: "asyncio.Future[None]"
+    state_while_busy: State | None  # set for a task that is suspended only while its children all wait
+
+
+async def suspend(
+    task: "Task", reason: Reason, met: Callable[[], object], topics: Sequence[Topic], deadline: float | None, data: Json
+) -> bool:
+    if met():
+        return True
+    if deadline is not None and time.time() >= deadline:
+        return False
+    state, had_slot = task.state, task.run.slots.is_held_by(task)
+    if "error" in data:
+        task.keep_text(error=data["error"])
+    task.move(State.SUSPENDED, reason, **data)
+    await task.run.waits.sleep(task, Wait(reason, met, topics, deadline, asyncio.Future(), None))
+    if had_slot:
+        await task.run.slots.hold(task)
+    if state in WORKING:
+        task.move(state)
+    return bool(met())
+
+
+async def oversee(task: "Task", met: Callable[[], object], topics: Sequence[Topic] = ()) -> None:
+    """Wait while children work. The task gives up its slot, and is suspended only while they all wait too."""
+    if not met():
+        await task.run.waits.sleep(task, Wait(Reason.CHILD, met, topics, None, asyncio.Future(), task.state))
+
+
+class Waits:
+    """Every wait of one run."""
+
+    def __init__(self, run: "Run") -> None:
+        self._run = run
+        self._by_task: dict[Task, Wait] = {}
+        # By type, then by `id`, so that an answer reaches its one task however many are waiting.
+        self._listeners: dict[str, dict[str, set[Task]]] = defaultdict(lambda: defaultdict(set))
+        self.seen_event = run.store.events.last_id()
+
+    def current(self) -> list[Wait]:
+        return list(self._by_task.values())
+
+    async def sleep(self, task: "Task", wait: Wait) -> None:
+        self._by_task[task] = wait
+        for topic in wait.topics:
+            self._listeners[topic.type][_id_in(topic.pairs)].add(task)
+        try:
+            self._run.slots.give_up(task)
+            if wait.reason is not Reason.BACKOFF:  # that ends by itself
+                self.count(task, -1)
+            if wait.deadline is None:
+                await wait.woken
+            while not wait.woken.done() and (left := (wait.deadline or 0) - time.time()) > 0:
+                await asyncio.wait([wait.woken], timeout=min(left, LONGEST_NAP))
+        finally:
+            self._wake(task)
+
+    def nudge(self, task: "Task") -> None:
+        """Wake the task if it waits for something that has now come about."""
+        if (wait := self._by_task.get(task)) and wait.met():
+            self._wake(task)
+
+    def poll(self) -> None:
+        """Tell the waiting tasks of new events, whichever process emitted them."""
+        events = self._run.store.events
+        after, self.seen_event = self.seen_event, events.last_id()
+        if self._listeners and self.seen_event > after:
+            for event in events.reaching(self._run.id, self._listeners, after=after):
+                self._deliver(event)
+
+    def count(self, task: "Task", change: int) -> None:
+        """Count a task as busy (1) or as no longer so (-1)."""
+        for each in task.lineage():
+            each.busy += change
+            if each.busy != (change > 0):
+                return
+            wait = self._by_task.get(each)
+            if wait and wait.state_while_busy and not self._run.stopping:
+                each.move(*((wait.state_while_busy, None) if each.busy else (State.SUSPENDED, Reason.CHILD)))
+        if change < 0:
+            self._run.attention.set()
+
+    def _deliver(self, event: Event) -> None:
+        by_id = self._listeners[event.type]
+        for task in {*by_id.get("", ()), *by_id.get(_id_in(event.data), ())}:
+            topics = self._by_task[task].topics
+            if any(topic.type == event.type and holds_pairs(event.data, topic.pairs) for topic in topics):
+                self.nudge(task)
+
+    def _wake(self, task: "Task") -> None:
+        if wait := self._by_task.get(task):
+            if wait.reason is not Reason.BACKOFF:
+                self.count(task, 1)
+            del self._by_task[task]
+            for topic in wait.topics:
+                self._listeners[topic.type][_id_in(topic.pairs)].discard(task)
+            if not wait.woken.done():
+                wait.woken.set_result(None)
+
+
+def _id_in(data: Json) -> str:
+    found = data.get("id") if isinstance(data, dict) else None
+    return "" if isinstance(found, dict) else as_text(found)

@@ -1,0 +1,45 @@
+"""`scripts`: passes when a user's function returns True or a passing `CheckResult`."""
+
+from dataclasses import replace
+
+from orxtra.core.contexts import CheckContext
+from orxtra.core.data import Json, shorten
+from orxtra.core.errors import TaskError
+from orxtra.engine.placeholders import variables
+from orxtra.engine.services import Finding, Trial
+from orxtra.spec.plan import ScriptCheck
+from orxtra.workspace.capture import Transcript
+from orxtra.workspace.executor import Verdict
+
+
+class ScriptChecker:
+    mechanical = True
+
+    async def run(self, trial: Trial, check: ScriptCheck) -> Finding:
+        task, transcript, fixed = trial.task, Transcript(merged=True), False
+        context = CheckContext(
+            run_id=task.run.id,
+            task_name=task.name,
+            attempt=task.attempt,
+            agent_output=task.output()[0] if trial.stage == "post" else None,
+            variables=variables(task),
+            workspace=task.folder,
+        )
+        try:
+            async with task.run.executor.python(task.place(), transcript) as python:
+                returned = await python.call(check.name, [context])
+                if isinstance(returned, Verdict) and not returned.passed and returned.fixable and trial.may_fix:
+                    fixed = True
+                    await python.fix()
+                    returned = await python.call(check.name, [context])
+        except TaskError as error:
+            return Finding(False, f"{transcript.stdout.text().rstrip()}\n{error}".lstrip(), broken=True, fixed=fixed)
+        return replace(_finding(returned, printed=transcript.stdout.text().rstrip()), fixed=fixed)
+
+
+def _finding(returned: Json | Verdict, *, printed: str) -> Finding:
+    if isinstance(returned, Verdict):
+        return Finding(returned.passed, returned.message or printed, returned.details)
+    if isinstance(returned, bool):
+        return Finding(returned, printed or ("" if returned else "it returned False"))
+    return Finding(False, f"it returned {shorten(repr(returned), 200)}, not True, False or a CheckResult", broken=True)

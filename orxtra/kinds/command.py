@@ -1,0 +1,59 @@
+"""`command`: runs a program. Its output is what the program prints."""
+
+from orxtra.core.data import as_text
+from orxtra.core.errors import TaskError
+from orxtra.core.money import parse_amount
+from orxtra.core.states import Phase
+from orxtra.engine.services import Kind
+from orxtra.engine.task import Task
+from orxtra.spec.plan import RunCommand
+from orxtra.spec.template import CommandLine, Template
+from orxtra.workspace.capture import Transcript
+from orxtra.workspace.executor import Command
+from orxtra.workspace.processes.ending import describe_exit
+
+MAX_CAUSE_CHARACTERS = 300
+
+
+class CommandKind(Kind[RunCommand]):
+    resumable = False
+
+    def reports_cost(self, action: RunCommand) -> bool:
+        return action.cost is not None
+
+    async def perform(self, task: Task, action: RunCommand) -> None:
+        cwd, stdin = (each.text(task.lookup) if each else "" for each in (action.cwd, action.stdin))
+        command, transcript = command_for(task, action.command, cwd=cwd or None, stdin=stdin), Transcript()
+        try:
+            code = await task.run.executor.run(task.place(), command, transcript)
+        finally:
+            task.produce(transcript.stdout.text().rstrip("\n"), cut=transcript.stdout.cut)
+            task.keep_text(log=transcript.stderr.text())
+        if action.cost:
+            _book_cost(task, action.cost, succeeded=code == 0)
+        if code:
+            raise TaskError(why_it_failed(task, code, transcript))
+
+
+def command_for(task: Task, line: CommandLine, *, cwd: str | None = None, stdin: str = "") -> Command:
+    argv, values = line.render(task.lookup)
+    return Command(argv=argv, env=values, cwd=cwd, stdin=stdin)
+
+
+def why_it_failed(task: Task, code: int, transcript: Transcript) -> str:
+    last_line = task.run.secrets.mask(transcript.stderr.text()).strip().rpartition("\n")[2]
+    return describe_exit(code) + (f": {last_line[-MAX_CAUSE_CHARACTERS:]}" if last_line else "")
+
+
+def _book_cost(task: Task, cost: Template, *, succeeded: bool) -> None:
+    """A command that failed may have spent money too, though it may also have died before it could say."""
+    try:
+        amount = parse_amount(as_text(cost.value(task.lookup)))
+    except (TaskError, ValueError) as error:
+        if succeeded:
+            raise TaskError(f"its cost cannot be read: {error}", final=True) from None
+        task.run.warn(f"{task.path} failed without reporting its cost, so none is booked", task=task.path)
+        return
+    with task.transaction(durable=True):
+        task.run.budgets.book(task, amount)
+        task.save(phase=Phase.CHECK if succeeded else Phase.WORK)

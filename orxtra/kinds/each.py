@@ -1,0 +1,41 @@
+"""`for_each`: runs one child for each item. Its output is the array of theirs."""
+
+from orxtra.core.data import Json
+from orxtra.core.states import Origin
+from orxtra.engine.rounds import reset_children
+from orxtra.engine.services import Kind
+from orxtra.engine.task import Task
+from orxtra.engine.tree import add_children
+from orxtra.kinds.group import gather_outputs, raise_for_failures, run_children
+from orxtra.spec.items import parse_items
+from orxtra.spec.plan import Glob, RunEach
+from orxtra.spec.template import Template, fill
+from orxtra.workspace import globs
+
+
+class EachKind(Kind[RunEach]):
+    container = True
+
+    def begin_again(self, task: Task) -> None:
+        reset_children(task)
+
+    async def perform(self, task: Task, action: RunEach) -> None:
+        if not task.scratch.get("listed"):
+            items = task.run.secrets.mask_data(await _read_items(task, action))
+            with task.transaction():
+                named = {f"{task.name}[{number}]": item for number, item in enumerate(items)}
+                add_children(task, action.each, Origin.ITEM, named)
+                task.scratch["listed"] = True
+        children = [child for child in task.children.values() if child.row.origin is Origin.ITEM]
+        await run_children(task, children)
+        gather_outputs(task, children, by_name=False)
+        raise_for_failures(task, children)
+
+
+async def _read_items(task: Task, action: RunEach) -> list[Json]:
+    match action.items:
+        case Glob(pattern=pattern):
+            return await task.run.executor.apply(task.place(), globs.find, globs.render(pattern, task.lookup))
+        case Template() as template:
+            return parse_items(template.value(task.lookup))
+    return list(fill(action.items, task.lookup))

@@ -1,0 +1,43 @@
+"""A group's `setup` and `teardown`, run each time a process enters and leaves it."""
+
+from contextlib import AsyncExitStack
+
+from orxtra.core.errors import TaskError, WorkLost
+from orxtra.engine.safeguard import Safeguard
+from orxtra.engine.task import Task
+from orxtra.kinds.command import command_for, why_it_failed
+from orxtra.workspace.capture import Transcript
+
+
+class Setup(Safeguard):
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._background = AsyncExitStack()
+        self._entered = False
+
+    async def prepare(self) -> None:
+        if self._entered:
+            return
+        task, self._entered = self._task, True
+        for line in task.spec.setup:
+            transcript = Transcript(merged=True)
+            lingering = task.run.executor.lingering(task.place(), command_for(task, line), transcript)
+            try:
+                if code := await self._background.enter_async_context(lingering):
+                    raise TaskError(f"setup `{line.written}` failed: {why_it_failed(task, code, transcript)}")
+            except TaskError:
+                task.keep_text(log=transcript.stderr.text())
+                await self.leave()  # so that a retry sets up from nothing
+                raise
+
+    async def leave(self) -> None:
+        """A teardown that fails is worth a warning, but it undoes no work that has passed its checks."""
+        task, entered, self._entered = self._task, self._entered, False
+        async with self._background:
+            for line in task.spec.teardown if entered else ():
+                transcript = Transcript(merged=True)
+                try:
+                    if code := await task.run.executor.run(task.place(), command_for(task, line), transcript):
+                        raise TaskError(why_it_failed(task, code, transcript))
+                except (TaskError, WorkLost) as error:
+                    task.run.warn(f"teardown `{line.written}` failed: {error}", task=task.path)

@@ -1,0 +1,35 @@
+"""How a run is to be started or resumed."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from pathlib import Path
+
+from orxtra.core.data import Json
+from orxtra.core.errors import Refused
+from orxtra.core.events import Event
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    inputs: Mapping[str, Json] = field(default_factory=dict)  # a resume keeps those that the run began with
+    jobs: int | None = None
+    budget: Decimal | None = None
+    rehearse: Path | None = None
+    wait: bool | None = None  # None stays for an event, and leaves for a person
+    cluster: str | None = None
+    on_event: Callable[[Event], None] | None = None  # told of the events that this process stores for the run
+
+    # For a resume.
+    reload: bool = False
+    from_paths: Sequence[str] = ()
+    restore: bool = False
+    as_is: bool = False
+    retry_failed: bool = True  # False only goes on with what had not ended
+    unless_ended: bool = False  # leaves a failed or cancelled run alone, as it does a completed one
+
+    def __post_init__(self) -> None:
+        if self.jobs is not None and self.jobs < 1:
+            raise Refused(f"--jobs must be 1 or more, not {self.jobs}")
+        if self.restore and self.as_is:
+            raise Refused("give --restore or --as-is, not both")

@@ -1,0 +1,155 @@
+"""What a run's owner does around the engine: take over from the last owner, connect, drive, and pack up."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from pathlib import Path
+
+from orxtra.assembly import services_for
+from orxtra.core.data import Json
+from orxtra.core.errors import NotFound, Unavailable
+from orxtra.core.events import Event
+from orxtra.core.inbox import ItemKind
+from orxtra.core.states import RunState
+from orxtra.engine.escalation import close_escalations
+from orxtra.engine.reloading import refit
+from orxtra.engine.rewinding import Again, rewind
+from orxtra.engine.run import Run
+from orxtra.engine.runner import drive
+from orxtra.engine.timeouts import to_the_end
+from orxtra.operations import edits
+from orxtra.operations.options import RunOptions
+from orxtra.operations.preflight import period_caps, secrets_of
+from orxtra.operations.session import Session
+from orxtra.spec.config import Config
+from orxtra.spec.loading import changed_files
+from orxtra.spec.plan import Plan
+from orxtra.spec.walk import walk
+from orxtra.store.runs import RunRow
+from orxtra.store.store import Store
+from orxtra.workspace.executor import Executor
+from orxtra.workspace.local import LocalExecutor
+from orxtra.workspace.processes.leftovers import end_leftovers
+
+
+class Ownership:
+    """The caller holds the run's lock."""
+
+    def __init__(self, session: Session, row: RunRow, plan: Plan, config: Config, options: RunOptions) -> None:
+        self._session, self._store, self._workspace = session, session.store, session.workspace
+        self._row, self._plan, self._config, self._options = row, plan, config, options
+        self._trail = self._store.owners.trail(row.id)
+
+    async def carry_on(self, prepare: Callable[[Executor], Run] | None = None) -> None:
+        """Drive the run. `prepare` changes its rows, in the transaction that marks it as running."""
+        executor = await self._connect()
+        try:
+            with self._store.transaction():
+                run = prepare(executor) if prepare else self._load(self._plan, executor)
+                self._mark_running(run)
+            try:
+                await drive(run, wait=self._options.wait)
+            finally:
+                self._pack_up(run)
+        finally:
+            await to_the_end(executor.close())
+
+    async def take_over(self, stored: Plan, inputs: dict[str, Json]) -> None:
+        """Resume. `stored` is the plan that the run's rows were made for."""
+        store, row, options = self._store, self._row, self._options
+        wanted = {self._task_id(path): Again.ALL for path in options.from_paths}
+        if self._trail.exists():
+            await asyncio.to_thread(end_leftovers, self._trail)
+        notices = edits.reconcile(store, self._workspace, row.id, restore=options.restore, as_is=options.as_is)
+        if not options.reload and (changed := changed_files(stored.definition, self._workspace)):
+            notices.append(f"{', '.join(changed)} changed since the run stored it; add --reload to take the changes")
+
+        def prepare(executor: Executor) -> Run:
+            store.spend.settle_lost(row.id)
+            if options.reload:
+                by_reload: dict[int, Again] = {}
+                refit(self._load(stored, executor).root, self._plan.root, by_reload)
+                wanted.update(by_reload | wanted)
+                store.runs.update(row.id, inputs=inputs)
+                store.inbox.withdraw(store.inbox.open_items(run_id=row.id, kind=ItemKind.BUDGET))
+            if options.reload or options.rehearse:
+                store.runs.define(row.id, self._plan)
+            run = self._load(self._plan, executor)
+            close_escalations(run.root)
+            rewind(run.root, wanted, revive=options.retry_failed or run.root.state.ended)
+            for notice in notices:
+                run.warn(notice)
+            return run
+
+        await self.carry_on(prepare)
+
+    async def _connect(self) -> Executor:
+        if self._options.cluster is None:
+            return LocalExecutor(self._workspace, self._trail)
+        from orxtra.workspace import cluster
+
+        resources = {spec.runs_on for spec in walk(self._plan.root) if spec.runs_on}
+        return await cluster.connect(self._options.cluster, self._workspace, self._trail, resources)
+
+    def _load(self, plan: Plan, executor: Executor) -> Run:
+        return Run(
+            self._store.runs.find(self._row.id),
+            plan,
+            store=self._store,
+            workspace=self._workspace,
+            executor=executor,
+            services=services_for(plan),
+            secrets=secrets_of(plan),
+            jobs=self._options.jobs,
+            period_caps=period_caps(self._config),
+        )
+
+    def _mark_running(self, run: Run) -> None:
+        principal = self._session.caller.principal
+        if self._options.budget is not None:
+            run.budgets.give(run.root, self._options.budget, principal=principal)
+        self._store.runs.move(
+            run.id,
+            RunState.RUNNING,
+            principal=principal,
+            data={"scripted": run.row.scripted},
+            heartbeat=time.time(),
+            workspace=str(self._workspace),
+            cancelled_by=None if run.row.state.ended else run.row.cancelled_by,
+            exit_code=None,
+            awaited=None,
+            wake_at=None,
+        )
+
+    def _pack_up(self, run: Run) -> None:
+        if isinstance(run.fault, Unavailable):
+            return
+        if self._store.runs.find(run.id).state is RunState.COMPLETED:
+            edits.clean_up(self._store, self._workspace, run.id)
+        else:
+            for warning in edits.store_edits(self._store, self._workspace, run.id, run.secrets):
+                run.warn(warning)
+
+    def _task_id(self, path: str) -> int:
+        paths = {task.path: task.id for task in self._store.tasks.current(self._row.id) if task.path}
+        if path not in paths:
+            near = [each for each in paths if Path(each).name == path] or get_close_matches(path, paths, n=1)
+            raise NotFound(
+                f"run {self._row.id} has no task {path!r}" + (f"; did you mean {near[0]!r}?" if near else "")
+            )
+        return paths[path]
+
+
+@contextmanager
+def listening(store: Store, run_id: str, on_event: Callable[[Event], None] | None) -> Iterator[None]:
+    def listener(event: Event) -> None:
+        if on_event and event.run_id == run_id:
+            on_event(event)
+
+    store.events.listeners += [listener] if on_event else []
+    try:
+        yield
+    finally:
+        store.events.listeners = [each for each in store.events.listeners if each is not listener]

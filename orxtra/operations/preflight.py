@@ -1,0 +1,93 @@
+"""What is refused before anything runs, although the files are right: this machine cannot do as they say."""
+
+import os
+from collections.abc import Iterator
+from decimal import Decimal
+from pathlib import Path
+
+from orxtra.core.data import Json
+from orxtra.core.errors import Problem, Refused
+from orxtra.core.secrets import Secrets
+from orxtra.operations import edits
+from orxtra.operations.options import RunOptions
+from orxtra.spec.agents import AgentSpec
+from orxtra.spec.config import Config, load_config
+from orxtra.spec.plan import Plan, TaskSpec
+from orxtra.spec.walk import agents_named_by, inside, walk, with_their_teams
+from orxtra.store.database import to_json
+
+
+def preflight(plan: Plan, inputs: dict[str, Json], workspace: Path, options: RunOptions) -> Config:
+    """Raise `Refused` with every problem, or return the workspace's settings."""
+    config = load_config(workspace)
+    problems = [Problem(f"the secret {name} is not set") for name in plan.secrets if not os.environ.get(name)]
+    secrets = secrets_of(plan)
+    for name, value in inputs.items():
+        if secret := secrets.found_in(to_json(value)):
+            problems.append(
+                Problem(f"the input {name!r} holds the secret {secret}; read ${secret} in the task instead")
+            )
+    if plan.agents:
+        problems += _model_problems(plan, capped=options.budget is not None or bool(period_caps(config)))
+    if options.cluster is not None:
+        problems += _isolated_on_cluster(plan.root, remote=False, isolated=False)
+    try:
+        _require_programs(plan, workspace, options)
+    except Refused as refusal:
+        problems += refusal.problems
+    if problems:
+        raise Refused(*problems)
+    return config
+
+
+def secrets_of(plan: Plan) -> Secrets:
+    keys = (model.api_key_env for agent in plan.agents for model in agent.models if model.api_key_env)
+    return Secrets(os.environ, [*plan.secrets, *keys])
+
+
+def period_caps(config: Config) -> dict[str, Decimal]:
+    return {period: cap for period, cap in (("daily", config.daily), ("monthly", config.monthly)) if cap is not None}
+
+
+def _require_programs(plan: Plan, workspace: Path, options: RunOptions) -> None:
+    if options.cluster is not None:
+        from orxtra.workspace.cluster import check_address
+
+        check_address(options.cluster)
+    if any(spec.isolate for spec in walk(plan.root)):
+        edits.require_git(workspace)
+    if any(agent.sandbox for agent in plan.agents):
+        from orxtra.workspace.sandbox import require_sandbox
+
+        require_sandbox()
+
+
+def _model_problems(plan: Plan, *, capped: bool) -> list[Problem]:
+    from orxtra.models.preflight import is_priced, missing_keys, unknown_providers
+
+    with_own_budget = (agent for agent in plan.agents if agent.budget is not None)
+    budgeted = with_their_teams([*_under_budget(plan.root, capped=capped), *with_own_budget])
+    unpriced = {model.id for agent in budgeted for model in agent.models if not is_priced(model)}
+    advice = "so no budget could hold it; give it an input_price and an output_price under [models] in categories.toml"
+    return unknown_providers(plan.agents) or [
+        *missing_keys(plan.agents),
+        *(Problem(f"the model {model} has no known price, {advice}") for model in sorted(unpriced)),
+    ]
+
+
+def _under_budget(spec: TaskSpec, *, capped: bool) -> Iterator[AgentSpec]:
+    capped = capped or spec.budget is not None
+    if capped:
+        yield from agents_named_by(spec)
+    for each in inside(spec):
+        yield from _under_budget(each, capped=capped)
+
+
+def _isolated_on_cluster(spec: TaskSpec, *, remote: bool, isolated: bool) -> Iterator[Problem]:
+    remote, isolated = remote or bool(spec.runs_on), isolated or bool(spec.isolate)
+    if remote and isolated:
+        message = "`isolate` cannot be used with `runs_on` under --cluster: a worker does not see the worktree"
+        yield spec.place.problem(message) if spec.place else Problem(message)
+    else:
+        for each in inside(spec):
+            yield from _isolated_on_cluster(each, remote=remote, isolated=isolated)
