@@ -1,0 +1,83 @@
+"""What every command shares: the two streams, the common arguments, and the way to a session."""
+
+import json
+import shlex
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from orxtra.core.data import Json, plain
+from orxtra.core.errors import Problem, Refused
+from orxtra.views.screen import Screen
+from orxtra.views.text import Line
+
+if TYPE_CHECKING:
+    from orxtra.operations.session import Session
+
+out = Screen("stdout")  # results
+err = Screen("stderr")  # progress, warnings and errors
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, a unique prefix of it, or `latest`.")]
+InputFlags = Annotated[
+    list[str] | None,
+    typer.Option("--input", "-i", metavar="NAME=VALUE", help="An input; NAME=@file reads a file. May be repeated."),
+]
+
+
+@dataclass(frozen=True)
+class Place:
+    """What came before the command: `-C` and `--db`."""
+
+    folder: Path | None
+    db: Path | None
+
+    @property
+    def program(self) -> str:
+        """How a command that a person is told to type begins, so that it finds the same state file."""
+        words = ["orxtra"]
+        for flag, path in (("-C", self.folder), ("--db", self.db)):
+            words += [flag, str(path)] if path else []
+        return shlex.join(words)
+
+
+@contextmanager
+def open_session(ctx: typer.Context) -> Iterator["Session"]:
+    from orxtra.operations.session import Session
+
+    place: Place = ctx.obj
+    with Session.local(Path.cwd(), place.db and place.db.absolute()) as session:
+        yield session
+
+
+def print_json(value: Json) -> None:
+    """Dataclasses too. It is all ASCII, so it is the same in any encoding and holds no terminal control."""
+    out.print(json.dumps(value, default=plain, indent=2 if out.is_terminal else None))
+
+
+def report(value: Json, lines: Iterable[Line], as_json: bool) -> None:
+    """Print a result for a program or for a person."""
+    if as_json:
+        print_json(value)
+    else:
+        out.show(lines)
+
+
+def show_problems(problems: Iterable[Problem], label: str = "error", style: str = "bold red") -> None:
+    for problem in problems:
+        first, *rest = str(problem).split("\n")
+        err.show([[(f"{label}: ", style), first], *([f"  {line}"] for line in rest)])
+
+
+def seconds(flag: str, written: str) -> float:
+    """Read a flag's duration, such as `90s` or `30d`."""
+    from orxtra.spec.durations import parse_duration
+
+    try:
+        return parse_duration(written)
+    except ValueError as error:
+        raise Refused(f"{flag}: {error}") from None

@@ -1,0 +1,113 @@
+"""The commands that say what happened. All of them work while a run is going."""
+
+import json
+import time
+from collections.abc import Iterator
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from orxtra.cli.common import JsonFlag, RunName, err, open_session, out, print_json, report
+from orxtra.core.data import as_text, plain
+from orxtra.core.events import Event
+from orxtra.core.states import RunState
+from orxtra.core.summary import RunSummary
+from orxtra.operations import reading, summaries
+from orxtra.operations.session import Session
+from orxtra.views import ending, listings, progress, tree
+from orxtra.views.board import Board
+from orxtra.views.failures import failures
+from orxtra.views.logs import logs as log_lines
+from orxtra.views.text import Line
+
+POLL = 0.2
+ITEMS_SHOWN = 20
+
+TaskPath = Annotated[str | None, typer.Argument(metavar="[TASK]", help="A task's path, such as release/fix[3].")]
+
+
+def runs(
+    ctx: typer.Context,
+    limit: Annotated[int | None, typer.Option(min=1, max=10**9, metavar="N", help="Only the newest N.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """List runs, newest first."""
+    with open_session(ctx) as session:
+        found = summaries.runs(session, limit=limit)
+    report(found, listings.runs(found) if found else [["There are no runs yet."]], as_json)
+
+
+def status(
+    ctx: typer.Context,
+    run: RunName,
+    everything: Annotated[bool, typer.Option("--all", help="Show every item of a long for_each.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show a run: its tasks, what failed, what it waits for, and what to type next."""
+    with open_session(ctx) as session:
+        summary = summaries.status(session, run)
+        report(summary, _status_lines(session, summary, everything, ctx.obj.program), as_json)
+
+
+def _status_lines(session: Session, run: RunSummary, everything: bool, program: str) -> Iterator[Line]:
+    yield from tree.draw(Board(run.tasks), tree.Detail() if everything else tree.Detail(items=ITEMS_SHOWN))
+    yield from ending.ending(run, failures(run, partial(reading.standard_error, session, run.run_id)), program)
+
+
+def logs(ctx: typer.Context, run: RunName, task: TaskPath = None, as_json: JsonFlag = False) -> None:
+    """Show each attempt's output, checks, conversation and diff: of one task and those inside it, or of all."""
+    with open_session(ctx) as session:
+        found = reading.logs(session, run, task)
+        report(list(found) if as_json else None, log_lines(found), as_json)
+
+
+def events(
+    ctx: typer.Context,
+    run: RunName,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on printing until the run stops.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
+) -> None:
+    """Print a run's events, oldest first."""
+    with open_session(ctx) as session:
+        for page in _pages(session, run, follow):
+            if as_json:
+                out.print("\n".join(json.dumps(event, default=plain) for event in page))
+            else:
+                out.show(map(progress.line, page))
+
+
+def _pages(session: Session, run: str, follow: bool) -> Iterator[list[Event]]:
+    run_id, after = summaries.heading(session, run).run_id, 0  # `latest` must not move on to a newer run
+    while not out.gone:
+        # Asked before reading, so that a run's last events are not missed.
+        going = follow and summaries.heading(session, run_id).state in (RunState.QUEUED, RunState.RUNNING)
+        while not out.gone and (page := reading.events(session, run_id, after=after)):
+            after = page[-1].id
+            yield page
+        if not going:
+            return
+        time.sleep(POLL)
+
+
+def output(ctx: typer.Context, run: RunName, task: TaskPath = None, as_json: JsonFlag = False) -> None:
+    """Print a task's output, or the run's."""
+    with open_session(ctx) as session:
+        value = reading.output(session, run, task or "")
+    if as_json:
+        print_json(value)
+    elif value is None:
+        err.show([[f"{task or 'The run'} has no output."]])
+    else:
+        out.print(as_text(value))
+
+
+def cost(
+    ctx: typer.Context,
+    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="One run, instead of all.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show tokens and dollars: by task, agent and model for one run, or by run, agent and model for all."""
+    with open_session(ctx) as session:
+        found = reading.cost(session, run)
+    report(found, listings.costs(found), as_json)

@@ -1,0 +1,105 @@
+"""`run`, `resume` and `cancel`."""
+
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from orxtra.cli.common import InputFlags, JsonFlag, RunName, open_session, report
+from orxtra.cli.watching import Showing, watch
+from orxtra.core.errors import Refused
+from orxtra.core.money import parse_amount
+from orxtra.operations import execution, summaries
+from orxtra.operations.options import RunOptions
+from orxtra.spec.inputs import parse_input_flags
+from orxtra.views.states import run_state
+
+Jobs = Annotated[int | None, typer.Option("--jobs", "-j", metavar="N", help="How many tasks may work at once.")]
+Budget = Annotated[str | None, typer.Option(metavar="USD", help="The most that the run may spend in all.")]
+Rehearse = Annotated[Path | None, typer.Option(metavar="FILE", help="Give every agent these scripted replies.")]
+Wait = Annotated[
+    bool | None,
+    typer.Option("--wait/--no-wait", help="Stay for answers and events, or for neither. By default, for events only."),
+]
+Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a JUnit XML report.")]
+Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask cluster: tcp://HOST:PORT or local:N.")]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Print every event, agents' steps too.")]
+
+
+def run(
+    ctx: typer.Context,
+    path: Annotated[Path, typer.Argument(metavar="FILE", help="A workflow.")],
+    inputs: InputFlags = None,
+    jobs: Jobs = None,
+    budget: Budget = None,
+    rehearse: Rehearse = None,
+    wait: Wait = None,
+    junit: Junit = None,
+    cluster: Cluster = None,
+    verbose: Verbose = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Run a workflow. Results go to standard output, and progress to standard error."""
+    options = RunOptions(
+        inputs=parse_input_flags(inputs or ()),
+        jobs=jobs,
+        budget=_amount(budget),
+        rehearse=rehearse,
+        wait=wait,
+        cluster=cluster,
+    )
+    showing = Showing(as_json=as_json, verbose=verbose, junit=junit)
+    watch(ctx, lambda session, options: execution.run(session, path, options), options, showing)
+
+
+def resume(
+    ctx: typer.Context,
+    run: RunName,
+    reload: Annotated[bool, typer.Option("--reload", help="Take the changes to the run's files.")] = False,
+    from_paths: Annotated[
+        list[str] | None, typer.Option("--from", metavar="PATH", help="Run this task again, with its dependents.")
+    ] = None,
+    restore: Annotated[bool, typer.Option("--restore", help="Apply the run's stored edits to this checkout.")] = False,
+    as_is: Annotated[bool, typer.Option("--as-is", help="Go on although the files here differ.")] = False,
+    jobs: Jobs = None,
+    budget: Budget = None,
+    rehearse: Rehearse = None,
+    wait: Wait = None,
+    junit: Junit = None,
+    cluster: Cluster = None,
+    verbose: Verbose = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Go on with a run. Completed tasks are kept, and failed ones get fresh retries."""
+    options = RunOptions(
+        reload=reload,
+        from_paths=from_paths or (),
+        restore=restore,
+        as_is=as_is,
+        jobs=jobs,
+        budget=_amount(budget),
+        rehearse=rehearse,
+        wait=wait,
+        cluster=cluster,
+    )
+    go_on(ctx, run, options, Showing(as_json=as_json, verbose=verbose, junit=junit))
+
+
+def go_on(ctx: typer.Context, run: str, options: RunOptions, showing: Showing) -> None:
+    watch(ctx, lambda session, options: execution.resume(session, run, options), options, showing)
+
+
+def cancel(ctx: typer.Context, run: RunName, as_json: JsonFlag = False) -> None:
+    """Cancel a run, whichever process has it. `resume` can still take it up."""
+    with open_session(ctx) as session:
+        after = summaries.status(session, execution.cancel(session, run).run_id)
+    note = "" if after.state.ended else ", and its owner has been told to cancel it"
+    report(after, [[f"Run {after.run_id} is ", run_state(after.state), f"{note}."]], as_json)
+
+
+def _amount(written: str | None) -> Decimal | None:
+    try:
+        return None if written is None else parse_amount(written)
+    except ValueError as error:
+        raise Refused(f"--budget: {error}") from None

@@ -1,0 +1,35 @@
+"""Ctrl-C, SIGTERM and a closed terminal cancel the work, which then tidies up and leaves its runs resumable."""
+
+import asyncio
+import signal
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+
+STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def until_signal(work: Coroutine[Any, Any, Result]) -> tuple[Result | None, int | None]:
+    """Run the work, and give its result or else the exit code for the signal that stopped it."""
+    received: list[int] = []
+
+    async def guarded() -> Result | None:
+        task = asyncio.ensure_future(work)
+
+        def stop(number: int) -> None:
+            received.append(number)
+            task.cancel()  # a second signal also cuts the tidying short
+
+        for number in STOPPING:
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as `nohup` leaves it
+                asyncio.get_running_loop().add_signal_handler(number, stop, number)
+        try:
+            return await task
+        except asyncio.CancelledError:
+            if not received:
+                raise
+            return None
+
+    result = asyncio.run(guarded())
+    return result, 128 + received[0] if received and result is None else None

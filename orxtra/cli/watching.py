@@ -1,0 +1,114 @@
+"""Carries out a run before a person: progress while it goes, and then its results, its ending and its reports."""
+
+import os
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NoReturn, TypeAlias
+
+import typer
+
+from orxtra.cli.common import err, open_session, out, print_json, show_problems
+from orxtra.cli.signals import until_signal
+from orxtra.core.errors import Problem, Refused, Unavailable
+from orxtra.core.events import Event
+from orxtra.core.summary import RunSummary
+from orxtra.operations import reading, summaries
+from orxtra.operations.options import RunOptions
+from orxtra.operations.session import Session
+from orxtra.views import ending, tree
+from orxtra.views.board import Board
+from orxtra.views.failures import Failure, failures
+from orxtra.views.progress import Progress
+
+Work: TypeAlias = Callable[[Session, RunOptions], Coroutine[Any, Any, RunSummary]]
+
+FINAL_TREE = tree.Detail(tasks=50, items=8, name_width=48)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Showing:
+    as_json: bool = False
+    verbose: bool = False
+    junit: Path | None = None
+
+    @property
+    def live(self) -> bool:
+        return err.is_terminal and not self.verbose and not err.console.is_dumb_terminal
+
+
+def watch(ctx: typer.Context, work: Work, options: RunOptions, showing: Showing) -> NoReturn:
+    if showing.junit:
+        _require_writable(showing.junit)
+    with open_session(ctx) as session:
+        run, code = _follow(session, work, options, showing, ctx.obj.program)
+        failed = failures(run, partial(reading.standard_error, session, run.run_id))
+    _write_reports(run, failed, showing.junit, ctx.obj.program)
+    if showing.live:
+        err.show(tree.draw(Board(run.tasks), FINAL_TREE, limit=100))
+    if showing.as_json:
+        print_json(run)
+    elif run.state.ended:
+        for result in ending.results(run):
+            out.print(result)
+    err.show(ending.ending(run, failed, ctx.obj.program))
+    raise typer.Exit(code)
+
+
+def _follow(
+    session: Session, work: Work, options: RunOptions, showing: Showing, program: str
+) -> tuple[RunSummary, int]:
+    """Do the work, and give how the run stands and the exit code."""
+    live = None
+    if showing.live:
+        from orxtra.views.live import LiveTree
+
+        live = LiveTree(err, partial(summaries.status, session))
+    display = live or Progress(err, verbose=showing.verbose)
+    run_id = None
+
+    def on_event(event: Event) -> None:
+        nonlocal run_id
+        run_id = event.run_id
+        display(event)
+
+    try:
+        run, signal_code = until_signal(work(session, replace(options, on_event=on_event)))
+    except Unavailable as error:
+        advice = [f"the run is resumable: {program} resume {run_id}"] if run_id else []
+        raise Unavailable(*error.problems, *advice) from error
+    finally:
+        if live:
+            live.close()
+    if run is None and run_id is None:
+        raise typer.Exit(signal_code or 1)
+    run = run or summaries.status(session, str(run_id))
+    return run, signal_code or run.exit_code or 0
+
+
+def _require_writable(path: Path) -> None:
+    """A mistyped path is refused now, and not after hours of work."""
+    nearest = next(each for each in (path.absolute(), *path.absolute().parents) if os.path.exists(each))
+    if nearest.is_dir() == (nearest == path.absolute()) or not os.access(nearest, os.W_OK):
+        raise Refused(f"--junit: {path} is not a file that can be written")
+
+
+def _write_reports(run: RunSummary, failed: list[Failure], junit_file: Path | None, program: str) -> None:
+    if junit_file:
+        from orxtra.views.junit import junit
+
+        _write(junit_file, "wb", junit(run, failed))
+    if summary_file := os.environ.get("GITHUB_STEP_SUMMARY"):
+        from orxtra.views.step_summary import step_summary
+
+        _write(Path(summary_file), "ab", step_summary(run, failed, program).encode())
+
+
+def _write(path: Path, mode: str, content: bytes) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open(mode) as file:
+            file.write(content)
+    except OSError as error:
+        show_problems([Problem(f"{path} was not written: {error.strerror}")], "warning", "yellow")

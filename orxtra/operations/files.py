@@ -1,0 +1,97 @@
+"""Work on a workspace's files. None of it runs a task, calls a model or stores anything."""
+
+import asyncio
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from orxtra.core.access import Scope
+from orxtra.core.errors import Problem, Refused, TaskError
+from orxtra.models.preflight import worst_case
+from orxtra.operations.session import Session, operation
+from orxtra.spec.config import load_config
+from orxtra.spec.loading import load_workflow
+from orxtra.spec.plan import Plan
+from orxtra.spec.schemas import LoadedFile, load_file
+from orxtra.spec.subscriptions import load_subscription
+from orxtra.workspace.capture import Transcript
+from orxtra.workspace.executor import Place
+from orxtra.workspace.local import LocalExecutor
+from orxtra.workspace.python.inspecting import UNRESOLVED
+
+STARTER = Path(__file__).parents[1] / "starter"
+IMPORT_PATIENCE = 60
+
+
+@dataclass(frozen=True)
+class Validation:
+    errors: list[Problem]
+    warnings: list[Problem]
+
+
+@dataclass(frozen=True)
+class Initialised:
+    written: list[str]
+    kept: list[str]
+
+
+@operation(Scope.RUNS_READ)
+def plan(session: Session, path: Path) -> Plan:
+    return load_workflow(path, session.workspace)
+
+
+@operation(Scope.RUNS_MANAGE)  # since importing a module runs it
+async def validate(session: Session, paths: Sequence[Path]) -> Validation:
+    """Everything that is wrong or doubtful in these files and in those that they name, each thing once."""
+    errors: list[Problem] = []
+    warnings: list[Problem] = []
+    try:
+        load_config(session.workspace)
+    except Refused as refusal:
+        errors += refusal.problems
+    for path in paths:
+        try:
+            loaded = load_file(path, session.workspace, worst_case)
+            if loaded.kind == "subscription":
+                load_subscription(path, session.workspace)
+            warnings += loaded.warnings
+            errors += await _unresolved(session.workspace, loaded)
+        except Refused as refusal:
+            errors += refusal.problems
+    return Validation(list(dict.fromkeys(errors)), list(dict.fromkeys(warnings)))
+
+
+@operation(Scope.RUNS_MANAGE)
+def init(session: Session, folder: Path) -> Initialised:
+    """Copy the starter workspace, and leave alone every file that is there already."""
+    done = Initialised([], [])
+    for source in sorted(path for path in STARTER.rglob("*") if path.is_file()):
+        name = source.relative_to(STARTER)
+        if os.path.lexists(folder / name):
+            done.kept.append(str(name))
+            continue
+        try:
+            (folder / name).parent.mkdir(exist_ok=True)
+            with (folder / name).open("xb") as file:
+                file.write(source.read_bytes())
+        except OSError as error:
+            raise Refused(f"cannot write {name}: {error.strerror}: {error.filename}") from None
+        done.written.append(str(name))
+    return done
+
+
+async def _unresolved(workspace: Path, loaded: LoadedFile) -> list[Problem]:
+    """A user's modules are imported in a process of their own, as they are in a run."""
+    if not (places := loaded.python_targets):
+        return []
+    executor = LocalExecutor(workspace)
+    try:
+        async with asyncio.timeout(IMPORT_PATIENCE), executor.python(Place(folder=workspace), Transcript()) as python:
+            causes: dict[str, str] = await python.call(UNRESOLVED, [list(places)])  # type: ignore[assignment]
+    except (TaskError, TimeoutError) as error:
+        cause = str(error) or f"it took over {IMPORT_PATIENCE} s"
+        return [Problem(f"importing {', '.join(places)} failed: {cause}")]
+    finally:
+        await executor.close()
+    return [place.problem(cause) if (place := places[name]) else Problem(cause) for name, cause in causes.items()]

@@ -1,0 +1,56 @@
+"""Changes to the state file from outside any run: firing an event, and removing old runs."""
+
+import os
+import re
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from orxtra.core.access import Scope
+from orxtra.core.data import Json
+from orxtra.core.errors import NotFound, Owned, Refused
+from orxtra.core.events import OWN_PREFIXES, Event
+from orxtra.core.secrets import Secrets
+from orxtra.operations.session import Session, operation
+from orxtra.store.jobs import Jobs
+
+EVENT_TYPE = re.compile(r"[^\s\x00-\x1f\x7f-\x9f]{1,200}")
+
+
+@operation(Scope.EVENTS_WRITE)
+def emit(session: Session, type: str, data: Json = None, run: str | None = None) -> Event:
+    """Fire an event for one run or, with no `run`, for all."""
+    if not EVENT_TYPE.fullmatch(type):
+        raise Refused(f"{type[:80]!r} is not an event type: give one word of up to 200 characters, such as build.done")
+    if type.startswith(OWN_PREFIXES):
+        raise Refused(f"only orxtra itself emits the types that begin with {type.partition('.')[0] + '.'!r}")
+    store = session.store if run is None else session.existing_store
+    masked = Secrets(os.environ).mask_data({} if data is None else data)
+    with store.transaction():
+        run_id = None if run is None else store.runs.find(run).id
+        return store.events.emit(type, masked, principal=session.caller.principal, run_id=run_id)
+
+
+@operation(Scope.RUNS_MANAGE)
+def prune(session: Session, older_than: float, *, dry_run: bool = False) -> list[str]:
+    """Remove the runs that ended more than that many seconds ago, except those that a job still waits for."""
+    from orxtra.dispatch.matching import match_new_events
+    from orxtra.operations.edits import clean_up
+
+    store, moment = session.existing_store, time.time() - older_than
+    old = [run_id for run_id in store.runs.ended_before(moment) if not Jobs(store.db).following(run_id)]
+    if dry_run or not old:
+        return old
+    while match_new_events(store):  # a run's events go with it, and subscriptions are owed them
+        pass
+    removed = []
+    for run_id in old:
+        # Owning the run keeps a resume out. One that got in first has left it newer than `moment`, or not ended.
+        with suppress(Owned, NotFound), store.owners.own(run_id):
+            run = store.runs.find(run_id)
+            if run.ended and run.ended < moment:
+                clean_up(store, Path(run.workspace), run_id)
+                store.runs.delete(run_id)
+                removed.append(run_id)
+    store.runs.reclaim_space()
+    return removed

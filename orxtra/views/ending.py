@@ -1,0 +1,104 @@
+"""How a run stands: what failed and why, what it waits for, and the exact command to type next."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+
+from orxtra.core.data import as_text
+from orxtra.core.inbox import InboxItem, ItemKind
+from orxtra.core.states import Reason, RunState, State
+from orxtra.core.summary import RunHeading, RunSummary, TaskSummary
+from orxtra.views import inbox
+from orxtra.views.failures import Failure
+from orxtra.views.states import WAITS_FOR, look, run_state
+from orxtra.views.text import Line, brief, count, ending_of, money, quoted, task_label
+
+MOST_SHOWN = 5
+SCRIPTED = "The agents' replies were scripted: no model was asked."
+
+
+def results(run: RunSummary) -> list[str]:
+    """The workflow's `output` or, without one, the outputs of the tasks that nothing depends on."""
+    if run.declares_output:
+        outputs = [run.output] if run.state == RunState.COMPLETED else []
+    else:
+        top = [task for task in run.tasks if task.parent is None and not task.path.startswith("check:")]
+        needed = {name for task in top for name in task.depends_on}
+        outputs = [task.output for task in top if task.path not in needed and task.state == State.COMPLETED]
+    return [text for text in map(as_text, outputs) if text]
+
+
+def ending(run: RunSummary, failed: list[Failure], program: str) -> Iterator[Line]:
+    yield from _troubles(run, failed)
+    yield []
+    yield [(run.workflow, "bold"), " ", run_state(run.state), f": {tally(run)}", (f" (run {run.run_id})", "dim")]
+    if run.scripted:
+        yield [(SCRIPTED, "yellow")]
+    if run.health:
+        yield [f"The Overseer says: {run.health.get('health')}. {brief(run.health.get('note'), 300)}"]
+    yield from next_steps(next_commands(run, failed), program)
+
+
+def next_steps(commands: list[str], program: str) -> list[Line]:
+    steps: list[Line] = [[(f"  {program} {command}", "cyan")] for command in commands]
+    return [[("Next:", "bold")], *steps] if steps else []
+
+
+def tally(run: RunSummary) -> str:
+    words = Counter(look(task.state, task.reason).word for task in run.tasks)
+    tasks = ", ".join(f"{number:,} {word}" for word, number in words.most_common())
+    tasks = count(len(run.tasks), "task") if words.keys() <= {"completed"} else tasks
+    return f"{tasks}; {spending(run)}" if run.cost_usd != 0 or run.tokens.input else tasks
+
+
+def spending(run: RunHeading) -> str:
+    return f"{money(run.cost_usd, run.estimated)} for {count(run.tokens.input + run.tokens.output, 'token')}"
+
+
+def next_commands(run: RunSummary, failed: list[Failure]) -> list[str]:
+    """The arguments after `orxtra`."""
+    asked = questions(run)
+    resume = run.state == RunState.WAITING
+    commands = [answer for item in asked[:MOST_SHOWN] for answer in inbox.answers(item, resume=resume)]
+    commands += ["inbox review"] * (len(asked) > MOST_SHOWN)
+    commands += [shlex.join(filter(None, ["logs", run.run_id, failure.path])) for failure in failed[:1]]
+    if run.state == RunState.RUNNING:
+        return [*commands, f"events {run.run_id} --follow"]
+    stuck = run.state == RunState.WAITING and asked and not _outside_waits(run)
+    return commands if run.state == RunState.COMPLETED or stuck else [*commands, f"resume {run.run_id}"]
+
+
+def questions(run: RunHeading) -> list[InboxItem]:
+    """The open items but escalations, which only repeat a failure and which a resume closes."""
+    return [item for item in run.inbox if item.kind != ItemKind.ESCALATION]
+
+
+def _outside_waits(run: RunSummary) -> list[TaskSummary]:
+    return [task for task in run.tasks if task.reason in (Reason.EVENT, Reason.PROVIDER)]
+
+
+def _troubles(run: RunSummary, failed: list[Failure]) -> Iterator[Line]:
+    for failure in failed[:MOST_SHOWN]:
+        tries = f" after {failure.attempts} attempts" if failure.attempts > 1 else ""
+        yield from [[], [(f"✗ {failure.label} failed{tries}", "bold red")]]
+        for heading, text in failure.evidence:
+            yield [("  · ", "dim"), heading]
+            yield from quoted(text, "    ")
+    yield from _more(len(failed), "failed")
+
+    waiting = _outside_waits(run)
+    for task in waiting[:MOST_SHOWN]:
+        assert task.reason
+        yield from [[], [(f"○ {task_label(task.path, task.item)} waits for {WAITS_FOR[task.reason]}", "bold yellow")]]
+        yield from quoted(ending_of(task.error, 5))
+    yield from _more(len(waiting), "waiting")
+
+    asked = questions(run)
+    for item in asked[:MOST_SHOWN]:
+        yield from [[], *inbox.in_full(item)]
+    yield from _more(len(asked), "in the inbox")
+
+
+def _more(total: int, what: str) -> Iterator[Line]:
+    if total > MOST_SHOWN:
+        yield from [[], [f"… and {total - MOST_SHOWN:,} more {what}"]]

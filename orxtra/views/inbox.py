@@ -1,0 +1,49 @@
+"""Inbox items, and the commands that answer them."""
+
+import json
+import shlex
+from collections.abc import Iterator, Sequence
+
+from orxtra.core.data import as_text
+from orxtra.core.inbox import APPROVE, REJECT, InboxItem, ItemKind
+from orxtra.views.text import Line, brief, local_time, quoted, table
+
+
+def listing(items: Sequence[InboxItem]) -> Iterator[Line]:
+    rows = ([str(item.id), item.kind, item.run_id, item.task or "", brief(item.question, 70)] for item in items)
+    return table(["id", "kind", "run", "task", "question"], rows, right=["id"])
+
+
+def heading(item: InboxItem) -> Line:
+    return [(f"? {item.task or 'the run'}", "bold yellow"), (f"  inbox item {item.id}, {item.kind}", "dim")]
+
+
+def in_full(item: InboxItem) -> Iterator[Line]:
+    """Nothing is cut: a person approves exactly what is shown."""
+    yield heading(item)
+    yield from quoted(item.question)
+    for name, value in item.details.items():
+        if value not in (None, "", [], {}):
+            yield [(f"  {name}", "bold")]
+            nested = isinstance(value, dict | list)
+            yield from quoted(
+                json.dumps(value, indent=2, ensure_ascii=False) if nested else as_text(value), verbatim=True
+            )
+    yield [(f"  run {item.run_id}, asked {local_time(item.opened)}", "dim")]
+    if item.resolved:
+        outcome = "Withdrawn" if item.answer is None else f"Answered {item.answer!r}"
+        yield [f"  {outcome} by {item.resolved_by}, {local_time(item.resolved)}"]
+        yield from quoted(item.note or "")
+    elif item.deadline:
+        yield [(f"  answer by {local_time(item.deadline)}", "yellow")]
+
+
+def answers(item: InboxItem, *, resume: bool = False) -> list[str]:
+    """The arguments after `orxtra` for each answer that the item takes."""
+    target = f"{item.id} --resume" if resume else str(item.id)
+    if item.options == [APPROVE, REJECT]:
+        return [f"inbox approve {target}", f"inbox reject {target}"]
+    texts = [f"{'-- ' if option.startswith('-') else ''}{shlex.quote(option)}" for option in item.options]
+    free = "AMOUNT" if item.kind == ItemKind.BUDGET else "TEXT"
+    skip = [f"inbox skip {target}"] if "assume" in item.details else []
+    return [f"inbox answer {target} {text}" for text in texts or [free]] + skip

@@ -1,0 +1,48 @@
+"""Tables of runs and of what they cost."""
+
+from collections.abc import Iterator, Sequence
+
+from orxtra.core.summary import RunHeading, Usage
+from orxtra.operations.reading import Costs
+from orxtra.views.states import run_state
+from orxtra.views.text import Line, Span, local_time, money, table
+
+NUMBERS = ("input", "cached", "output", "cost")
+
+
+def runs(found: Sequence[RunHeading]) -> Iterator[Line]:
+    rows: Iterator[list[Span]] = (
+        [
+            run.run_id,
+            run.workflow,
+            run_state(run.state),
+            local_time(run.created),
+            money(run.cost_usd, run.estimated),
+            str(len(run.inbox) or ""),
+        ]
+        for run in found
+    )
+    return table(["run", "workflow", "state", "started", "cost", "inbox"], rows, right=("cost", "inbox"))
+
+
+def costs(found: Costs) -> Iterator[Line]:
+    parts = {"task": found.tasks} if found.run_id else {"run": found.runs}
+    for name, usages in {**parts, "agent": found.agents, "model": found.models}.items():
+        if usages:
+            yield from table(
+                [name, *NUMBERS], ([key, *_numbers(usage)] for key, usage in usages.items()), right=NUMBERS
+            )
+            yield []
+    total = found.total
+    tokens = f" for {total.input:,} input and {total.output:,} output tokens"
+    yield [(f"Total: {money(total.cost_usd, total.estimated)}", "bold"), tokens]
+    if total.estimated:
+        yield [("~ includes requests whose usage was not reported, counted at their worst case.", "dim")]
+    if total.cost_usd is None:
+        yield [("A model has no price: give it input_price and output_price in categories.toml.", "dim")]
+    if not found.run_id:
+        yield [f"Today: {money(found.today_usd)}. This month: {money(found.month_usd)}. (UTC, pruned runs included)"]
+
+
+def _numbers(usage: Usage) -> list[str]:
+    return [f"{usage.input:,}", f"{usage.cache_read:,}", f"{usage.output:,}", money(usage.cost_usd, usage.estimated)]

@@ -1,0 +1,87 @@
+"""An event as one plain line: what a run prints where there is no terminal, and what `events` shows."""
+
+import time
+from collections.abc import Callable
+
+from orxtra.core.data import Json
+from orxtra.core.events import Event
+from orxtra.core.states import Reason, State
+from orxtra.views.screen import Screen
+from orxtra.views.states import TASK_LOOKS, WAITS_FOR
+from orxtra.views.text import Line, Span, brief, duration, money, task_label
+
+# Worth a line of their own even above the live tree.
+NOTICES = frozenset({"run.warning", "task.interrupted", "inbox.opened", "budget.threshold_crossed", "budget.exhausted"})
+CHANGES = NOTICES | {"run.running", "check.failed"} | {f"task.{state}" for state in State if state != State.CREATED}
+
+
+class Progress:
+    """An event listener that prints each change of state or, when `verbose`, every event."""
+
+    def __init__(self, screen: Screen, *, verbose: bool = False, with_run: bool = False) -> None:
+        self._screen, self._verbose, self._with_run = screen, verbose, with_run
+
+    def __call__(self, event: Event) -> None:
+        if self._verbose or _is_change(event):
+            self._screen.show([line(event, with_run=self._with_run)])
+
+
+def _is_change(event: Event) -> bool:
+    return event.type in CHANGES and event.data.get("reason") != Reason.CHILD  # a group's children speak for it
+
+
+def line(event: Event, *, with_run: bool = False) -> Line:
+    clock = time.strftime("%H:%M:%S ", time.localtime(event.time))
+    return [(f"{clock}{event.run_id} " if with_run and event.run_id else clock, "dim"), *describe(event)]
+
+
+def describe(event: Event) -> Line:
+    data = event.data if isinstance(event.data, dict) else {}
+    subject: list[Span] = [(task_label(event.task, data.get("item")), "bold"), " "] if event.task else []
+    if wording := WORDINGS.get(event.type):
+        return [*subject, *wording(data)]
+    if event.type == "run.running":
+        return [(data["workflow"], "bold"), f" running as {event.run_id}"]
+    return [*subject, event.type, (f" {brief(event.data, 200)}" if event.data else "", "dim")]
+
+
+def _task_state(state: State) -> Callable[[Json], Line]:
+    def wording(data: Json) -> Line:
+        facts = [
+            state.ended and data.get("duration_ms") is not None and duration(data["duration_ms"] / 1000),
+            state.ended and data.get("cost_usd", 0) != 0 and money(data["cost_usd"]),
+            data.get("attempt", 0) > 1 and f"attempt {data['attempt']}",
+        ]
+        waiting = f", waiting for {WAITS_FOR[data['reason']]}" if data.get("reason") else ""
+        aside = ", ".join(filter(None, facts))
+        error = _after_colon(data.get("error"))
+        return [(state.value, TASK_LOOKS[state].style), waiting, (aside and f" ({aside})", "dim"), error]
+
+    return wording
+
+
+def _after_colon(text: Json) -> str:
+    return f": {brief(text, 160)}" if text else ""
+
+
+def _call(data: Json) -> str:
+    return f"{data['tool']} {brief(data.get('detail'), 100)}".rstrip()
+
+
+def _spent(data: Json) -> str:
+    return f": {money(data['spent_usd'])} of {money(data['amount_usd'])} spent"
+
+
+WORDINGS: dict[str, Callable[[Json], Line]] = {
+    **{f"task.{state}": _task_state(state) for state in State},
+    "task.interrupted": lambda data: [("was interrupted", "yellow"), _after_colon(data.get("cause"))],
+    "task.progress": lambda data: [f"step {data['step']}: ", _call(data) if data.get("tool") else "asking the model"],
+    "tool.result": lambda data: [_call(data), " done" if data["ok"] else " failed", _after_colon(data.get("error"))],
+    "agent.reply": lambda data: [f"{data['agent']} replied ({money(data['cost_usd'])})", _after_colon(data["text"])],
+    "check.passed": lambda data: [("check passed", "green"), _after_colon(data["name"])],
+    "check.failed": lambda data: [("check failed", "red"), _after_colon(data["name"])],
+    "inbox.opened": lambda data: [(f"inbox item {data['id']}", "yellow"), _after_colon(data["question"])],
+    "budget.threshold_crossed": lambda data: [(f"{data['budget']} is nearly used up", "yellow"), _spent(data)],
+    "budget.exhausted": lambda data: [(f"{data['budget']} allows no more", "yellow"), _spent(data)],
+    "run.warning": lambda data: [("warning: ", "yellow"), data["message"]],
+}

@@ -1,0 +1,58 @@
+"""A run as Markdown, for the summary page of a GitHub Actions job."""
+
+import html
+import re
+from collections.abc import Iterator
+
+from orxtra.core.states import State
+from orxtra.core.summary import RunSummary, TaskSummary
+from orxtra.views.ending import MOST_SHOWN, SCRIPTED, next_commands, questions, tally
+from orxtra.views.failures import Failure
+from orxtra.views.states import look
+from orxtra.views.text import duration, ending_of, lines_of, money, printable, task_label
+
+MOST_ROWS = 100  # GitHub drops a summary of more than 1 MiB
+
+
+def step_summary(run: RunSummary, failed: list[Failure], program: str) -> str:
+    return "\n\n".join(_blocks(run, failed, program)) + "\n\n"
+
+
+def _blocks(run: RunSummary, failed: list[Failure], program: str) -> Iterator[str]:
+    yield f"## {_code(run.workflow)} {run.state}"
+    yield f"Run `{run.run_id}`: {tally(run)}. {SCRIPTED if run.scripted else ''}".rstrip()
+
+    rows = run.tasks
+    if len(rows) > MOST_ROWS:
+        rows = sorted(rows, key=lambda task: (not task.state.failed, task.state == State.COMPLETED))[:MOST_ROWS]
+    yield "\n".join(["| task | state | attempts | time | cost |", "|---|---|--:|--:|--:|", *map(_row, rows)])
+    if len(rows) < len(run.tasks):
+        yield f"And {len(run.tasks) - len(rows):,} more."
+
+    for failure in failed[:MOST_SHOWN]:
+        yield f"### {_code(failure.label)} failed"
+        yield from (_fenced(f"{heading}\n{text}") for heading, text in failure.evidence[:MOST_SHOWN])
+    for item in questions(run)[:MOST_SHOWN]:
+        yield f"### {_code(item.task or run.workflow)} asks"
+        yield _fenced(ending_of(item.question, 100))
+    if commands := next_commands(run, failed):
+        yield "### Next"
+        yield _fenced("\n".join(f"{program} {command}" for command in commands))
+
+
+def _row(task: TaskSummary) -> str:
+    sign, word, _ = look(task.state, task.reason)
+    time = "" if task.duration_ms is None else duration(task.duration_ms / 1000)
+    cost = "" if task.cost_usd == 0 else money(task.cost_usd)
+    return f"| {_code(task_label(task.path, task.item))} | {sign} {word} | {task.attempts} | {time} | {cost} |"
+
+
+def _code(text: str) -> str:
+    """Markdown is still read inside HTML tags, so its punctuation is written as character references."""
+    escaped = re.sub(r"[\\`*_\[\]|~$@]", lambda found: f"&#{ord(found[0])};", html.escape(printable(text)))
+    return f"<code>{escaped}</code>"
+
+
+def _fenced(text: str) -> str:
+    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
+    return "\n".join([fence, *map(printable, lines_of(text)), fence])

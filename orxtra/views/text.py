@@ -1,0 +1,97 @@
+"""Lines for people. A view is a function that yields them, and a `Screen` prints them."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import TypeAlias
+
+from orxtra.core.data import Json, as_text
+from orxtra.core.money import dollars
+
+Span: TypeAlias = str | tuple[str, str]  # text, or text and a rich style
+Line: TypeAlias = Sequence[Span]
+
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[mK]")
+_CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """Spell out whatever a terminal would obey, line ends and changes of direction too."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def unstyled(line: Line) -> str:
+    return "".join(span if isinstance(span, str) else span[0] for span in line)
+
+
+def lines_of(text: str) -> list[str]:
+    """A program's output as lines, without its colours."""
+    return _COLOUR_CODE.sub("", text).replace("\r\n", "\n").rstrip("\n").split("\n") if text else []
+
+
+def brief(value: Json, limit: int = 60) -> str:
+    """The start of a value, on one line."""
+    text = as_text(value)
+    start = " ".join(_COLOUR_CODE.sub("", text[: limit * 4]).split())
+    return start if len(start) <= limit and len(text) <= limit * 4 else f"{start[: limit - 1]}…"
+
+
+def ending_of(value: Json, lines: int, width: int = 300) -> str:
+    """The last lines of a value, where a failure usually says why."""
+    whole = as_text(value).rstrip()
+    found = lines_of(whole[-lines * width :])
+    cut = len(found) > lines or len(whole) > lines * width
+    return "\n".join(["…", *found[-lines:]] if cut else found)
+
+
+def quoted(text: str, indent: str = "  ", *, verbatim: bool = False) -> Iterator[Line]:
+    """Someone else's text, behind a bar, so that neither a person nor a CI log takes it for orxtra's."""
+    for line in text.split("\n") if verbatim else lines_of(text):
+        yield [(f"{indent}│ ", "dim"), line]
+
+
+def task_label(path: str, item: Json = None) -> str:
+    return path if item is None else f"{path} ({brief(item, 40)})"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 59.95:
+        return f"{seconds:.1f}s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes}m{rest:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
+
+
+def money(cost_usd: float | None, estimated: bool = False) -> str:
+    return "unpriced" if cost_usd is None else f"{'~' if estimated else ''}{dollars(cost_usd)}"
+
+
+def local_time(iso: str) -> str:
+    return f"{datetime.fromisoformat(iso).astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def table(heading: Sequence[str], rows: Iterable[Sequence[Span]], *, right: Collection[str] = ()) -> Iterator[Line]:
+    """Aligned columns, one line to a row, so that `grep` and `awk` work on it. `right` names the columns of numbers."""
+    cells = [[(name.upper(), "bold") for name in heading]]
+    cells += [[(cell, "") if isinstance(cell, str) else cell for cell in row] for row in rows]
+    widths = [max(_width(row[column][0]) for row in cells) for column in range(len(heading))]
+    for row in cells:
+        line: list[Span] = []
+        for name, width, (text, style) in zip(heading, widths, row, strict=True):
+            gap = " " * (width - _width(text))
+            line += [gap, (text, style), "  "] if name in right else [(text, style), f"{gap}  "]
+        while line and not unstyled(line[-1:]).strip():
+            line.pop()
+        yield line
+
+
+def _width(text: str) -> int:
+    text = printable(text)
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
