@@ -21,12 +21,7 @@ def preflight(plan: Plan, inputs: dict[str, Json], workspace: Path, options: Run
     """Raise `Refused` with every problem, or return the workspace's settings."""
     config = load_config(workspace)
     problems = [Problem(f"the secret {name} is not set") for name in plan.secrets if not os.environ.get(name)]
-    secrets = secrets_of(plan)
-    for name, value in inputs.items():
-        if secret := secrets.found_in(to_json(value)):
-            problems.append(
-                Problem(f"the input {name!r} holds the secret {secret}; read ${secret} in the task instead")
-            )
+    problems += secrets_in_inputs(plan, inputs)
     if plan.agents:
         problems += _model_problems(plan, capped=options.budget is not None or bool(period_caps(config)))
     if options.cluster is not None:
@@ -38,6 +33,15 @@ def preflight(plan: Plan, inputs: dict[str, Json], workspace: Path, options: Run
     if problems:
         raise Refused(*problems)
     return config
+
+
+def secrets_in_inputs(plan: Plan, inputs: dict[str, Json]) -> list[Problem]:
+    secrets = secrets_of(plan)
+    return [
+        Problem(f"the input {name!r} holds the secret {secret}; read ${secret} in the task instead")
+        for name, value in inputs.items()
+        if (secret := secrets.found_in(to_json(value)))
+    ]
 
 
 def secrets_of(plan: Plan) -> Secrets:

@@ -1,0 +1,126 @@
+"""Carries a delivery through its subscription's actions.
+
+An action's effect and its completion record are one transaction, so it happens once. Only a script and a log line
+act outside the state file, and a crash can repeat those.
+"""
+
+import asyncio
+import logging
+import os
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+
+from orxtra.core.data import Json
+from orxtra.core.errors import TaskError
+from orxtra.core.secrets import Secrets
+from orxtra.dispatch.identity import consumer_named
+from orxtra.dispatch.queue import MAX_ATTEMPTS, log
+from orxtra.dispatch.submitting import submit
+from orxtra.spec.loading import load_workflow
+from orxtra.spec.subscriptions import Action, Emit, Log, Notify, RunScript, StartWorkflow, stored_subscription
+from orxtra.spec.template import Lookup, fill
+from orxtra.store.jobs import JobRow, Jobs
+from orxtra.store.store import Store
+from orxtra.store.subscriptions import Deliveries, Notifications, Parcel, SubscriptionRow, Subscriptions
+from orxtra.workspace.capture import Transcript
+from orxtra.workspace.executor import Executor, Place
+from orxtra.workspace.local import LocalExecutor
+
+
+class Courier:
+    def __init__(self, store: Store, workspace: Path, trail: Path) -> None:
+        self._store, self._workspace, self._trail = store, workspace, trail
+        self._jobs, self._deliveries = Jobs(store.db), Deliveries(store.db)
+        self._secrets = Secrets(os.environ)
+
+    @cached_property
+    def _executor(self) -> Executor:
+        return LocalExecutor(self._workspace, self._trail)
+
+    async def close(self) -> None:
+        if "_executor" in vars(self):
+            await self._executor.close()
+
+    async def deliver(self, job: JobRow) -> None:
+        """Do the actions that are left, and delete the delivery with the last. One that fails raises."""
+        with self._store.db.snapshot():
+            parcels = self._deliveries.parcels(job.number)
+            if not parcels:
+                return  # its subscription has been removed
+            row = Subscriptions(self._store.db).get(job.subscription or "")
+        actions = stored_subscription(row.document).actions
+        first = job.action or 0
+        last = first if job.batch else len(actions) - 1
+        for index in range(first, last + 1):
+            action = actions[index]
+            buffers = action.accumulate is not None and not job.batch
+            if isinstance(action.effect, RunScript) and not buffers:
+                await self._call(row.name, action.effect, parcels)
+            with self._store.transaction():
+                if self._jobs.get(job.number) is None:
+                    return
+                if buffers:
+                    self._buffer(row.name, index, action, parcels[0])
+                else:
+                    self._act(row, action, parcels)
+                if index == last:
+                    self._jobs.delete(job.number)
+                else:
+                    self._jobs.update(job.number, action=index + 1, failures=0, error=None)
+
+    def _buffer(self, subscription: str, index: int, action: Action, parcel: Parcel) -> None:
+        assert action.accumulate
+        count, seconds = action.accumulate.count, action.accumulate.seconds
+        deadline = None if seconds is None else datetime.fromisoformat(parcel.event["time"]).timestamp() + seconds
+        self._deliveries.buffer(subscription, index, parcel, count=count, deadline=deadline, max_attempts=MAX_ATTEMPTS)
+
+    async def _call(self, subscription: str, script: RunScript, parcels: list[Parcel]) -> None:
+        transcript = Transcript(merged=True)
+        try:
+            async with (
+                asyncio.timeout(script.timeout),
+                self._executor.python(Place(folder=self._workspace), transcript) as python,
+            ):
+                await python.call(script.target, [[parcel.event for parcel in parcels]])
+        except TimeoutError:
+            raise TaskError(f"{script.target} timed out after {script.timeout:g}s") from None
+        finally:
+            for line in self._secrets.mask(transcript.stderr.text()).splitlines():
+                log.info("%s: %s", subscription, line)
+
+    def _act(self, row: SubscriptionRow, action: Action, parcels: list[Parcel]) -> None:
+        store, lookup = self._store, _placeholders(parcels)
+        depth = 1 + max(parcel.depth for parcel in parcels)
+        match action.effect:
+            case Notify(consumer, message):
+                recipient = consumer_named(store, consumer).principal
+                Notifications(store.db).add(recipient, row.name, self._secrets.mask(message.text(lookup)))
+            case Log(text, level):
+                number = logging.getLevelNamesMapping()[level.upper()]
+                log.log(number, "%s: %s", row.name, self._secrets.mask(text.text(lookup)))
+            case Emit(type, data):
+                store.events.emit(type, self._secrets.mask_data(fill(data, lookup)), principal=row.owner, depth=depth)
+            case StartWorkflow(file, inputs):
+                plan = load_workflow(self._workspace / file, self._workspace)
+                lineage = sorted({row.name, *self._lineage(parcels)})
+                run_id = submit(
+                    store,
+                    plan,
+                    fill(inputs, lookup),
+                    workspace=self._workspace,
+                    principal=row.owner,
+                    depth=depth,
+                    lineage=lineage,
+                )
+                log.info("%s enqueued %s", row.name, run_id)
+
+    def _lineage(self, parcels: list[Parcel]) -> set[str]:
+        """The subscriptions that led to the runs which these events come from."""
+        runs = {parcel.event["run_id"] for parcel in parcels if parcel.depth} - {None}
+        return {name for job in map(self._jobs.of_run, runs) if job for name in job.lineage}
+
+
+def _placeholders(parcels: list[Parcel]) -> Lookup:
+    events: list[Json] = [parcel.event for parcel in parcels]
+    return lambda reference: events if reference.name == "events" else events[0]

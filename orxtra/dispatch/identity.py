@@ -1,0 +1,74 @@
+"""Who is calling: consumers and their tokens, sources and their signatures."""
+
+import hashlib
+import hmac
+import re
+import secrets
+
+from orxtra.core.access import Caller, Scope, Tier
+from orxtra.core.errors import NotFound, Refused
+from orxtra.core.principals import consumer_principal, source_principal
+from orxtra.store.principals import ConsumerRow, Principals, SourceRow
+from orxtra.store.store import Store
+
+ANONYMOUS = Caller("anonymous", Tier.ANONYMOUS)
+
+NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,99}")
+
+
+def checked_name(what: str, name: str) -> str:
+    if not NAME.fullmatch(name):
+        raise Refused(f"{name!r} cannot be the name of a {what}: use up to 100 letters, digits, _ and -")
+    return name
+
+
+def consumer_named(store: Store, name: str) -> ConsumerRow:
+    if consumer := Principals(store.db).consumer(consumer_principal(name)):
+        return consumer
+    raise NotFound(f"there is no consumer {name!r}; `orxtra consumers list` shows them")
+
+
+def source_named(store: Store, slug: str) -> SourceRow:
+    if source := Principals(store.db).source(source_principal(slug)):
+        return source
+    raise NotFound(f"there is no source {slug!r}; `orxtra sources list` shows them")
+
+
+def bearer_of(store: Store, token: str | None) -> Caller:
+    """Who holds this token. It is looked up on every call, so a revocation takes effect at once."""
+    consumer = Principals(store.db).holder_of(token_hash(token)) if token else None
+    if consumer is None:
+        return ANONYMOUS
+    if consumer.revoked:
+        return Caller(consumer.principal, Tier.IDENTIFIED)
+    return Caller(consumer.principal, Tier.VERIFIED, frozenset(map(Scope, consumer.scopes)))
+
+
+def signer_of(store: Store, slug: str, body: bytes, signature: str | None) -> Caller:
+    """Who sent this webhook to that source's address."""
+    source = Principals(store.db).source(source_principal(slug))
+    if source is None:
+        return ANONYMOUS
+    if source.revoked or not _is_signed(source.secret, body, signature or ""):
+        return Caller(source.principal, Tier.IDENTIFIED)
+    return Caller(source.principal, Tier.VERIFIED, frozenset({Scope.EVENTS_WRITE}))
+
+
+def new_token() -> str:
+    """The prefix lets secret scanners know it, and keeps it from ever looking like a flag."""
+    return f"orx_{secrets.token_urlsafe(32)}"
+
+
+def new_secret() -> str:
+    return secrets.token_hex(32)
+
+
+def token_hash(token: str) -> str:
+    """A token is 256 random bits, so a fast hash with no salt is as good as any."""
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+
+
+def _is_signed(secret: str, body: bytes, signature: str) -> bool:
+    """As GitHub signs: `sha256=` and the body's HMAC-SHA256 in hex."""
+    expected = f"sha256={hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()}"
+    return hmac.compare_digest(expected.encode(), signature.strip().lower().encode(errors="replace"))

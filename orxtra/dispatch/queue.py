@@ -1,0 +1,181 @@
+"""The life of a job: added, tried again after a backoff, woken, given up for dead, retried by a person, removed.
+
+Every method is one transaction, or part of the caller's.
+"""
+
+import logging
+import time
+from collections.abc import Sequence
+
+from orxtra.core.data import Json, shorten
+from orxtra.core.errors import Conflict, NotFound, Owned, Unavailable
+from orxtra.core.events import SYSTEM
+from orxtra.core.inbox import RETRY, InboxItem, ItemKind
+from orxtra.core.states import RunState
+from orxtra.store.jobs import DELIVERY_PREFIX, JobRow, Jobs, JobState
+from orxtra.store.runs import RunRow
+from orxtra.store.store import Store
+from orxtra.store.subscriptions import Deliveries
+
+log = logging.getLogger("orxtra.worker")
+
+MAX_ATTEMPTS = 3
+FIRST_BACKOFF = 1.0
+LONGEST_BACKOFF = 3600.0
+PROVIDER_PAUSE = 60
+STALLED_AFTER = 31.0  # two heartbeats, and a moment to write the second
+LONGEST_ERROR = 2000
+
+# An event that this many subscriptions in a row have led to is delivered to none.
+MAX_DEPTH = 16
+
+
+def backoff(failures: int) -> float:
+    return min(FIRST_BACKOFF * 2.0 ** (failures - 1), LONGEST_BACKOFF)
+
+
+class Queue:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.jobs = Jobs(store.db)
+
+    def find(self, name: str) -> JobRow:
+        """The job that a run's id, a prefix of it, `latest` or `delivery-N` names."""
+        number = name.removeprefix(DELIVERY_PREFIX)
+        if number == name:
+            run_id = self._store.runs.find(name).id
+            if job := self.jobs.of_run(run_id):
+                return job
+            raise NotFound(f"run {run_id} is not a job")
+        job = self.jobs.get(int(number)) if number.isdecimal() and len(number) < 19 else None
+        if job is None or job.run_id:
+            raise NotFound(f"there is no job {name!r}")
+        return job
+
+    # What people ask for.
+
+    def add(
+        self, run_id: str, *, max_attempts: int = MAX_ATTEMPTS, after: str | None = None, lineage: Sequence[str] = ()
+    ) -> None:
+        """Make a job of a run that has just been created."""
+        with self._store.transaction():
+            if after and self._store.runs.find(after).state is RunState.COMPLETED:
+                after = None
+            self.jobs.add(run_id, max_attempts, after=after, lineage=lineage)
+
+    def retry(self, job: JobRow, principal: str) -> None:
+        """Make it due now, with all its attempts."""
+        with self._store.transaction():
+            self.jobs.update(job.number, due=time.time(), failures=0, error=None)
+            if job.run_id and job.run_state is not RunState.QUEUED:
+                self._store.runs.move(job.run_id, RunState.QUEUED, principal=principal, cancelled_by=None)
+
+    def heed(self, answered: InboxItem, principal: str) -> None:
+        """The answer to a failed job's escalation puts it back in the queue."""
+        job = self.jobs.of_run(answered.run_id) if answered.kind is ItemKind.ESCALATION else None
+        if job and job.run_state is RunState.FAILED:
+            self.retry(job, principal)
+
+    def refuse_if_running(self, job: JobRow) -> None:
+        if self._store.owners.is_owned(claim_name(job)) or (job.run_id and self._store.owners.is_owned(job.run_id)):
+            advice = f"; `orxtra cancel {job.run_id}` stops it" if job.run_id else ""
+            raise Owned(f"job {job.name} is running{advice}")
+
+    def remove(self, job: JobRow) -> None:
+        """Take it out of the queue. Its run stays on record."""
+        with self._store.transaction():
+            self.refuse_if_running(job)
+            if job.run_id and (followers := self.jobs.following(job.run_id)):
+                names = ", ".join(follower.name for follower in followers[:5])
+                raise Conflict(f"job {job.name} cannot be removed while other jobs wait for it: {names}")
+            self.jobs.delete(job.number)
+
+    # What a worker finds.
+
+    def settle(self, job: JobRow, error: str, *, final: bool = False) -> None:
+        """Decide what follows an attempt that is over. `error` is why, should the job not have come to a stop."""
+        run = self._store.runs.find(job.run_id) if job.run_id else None
+        if run is None:
+            self._fail(job, error, final=final)
+        elif run.state is RunState.COMPLETED:
+            self.jobs.update(job.number, error=None)
+            log.info("%s completed", describe(job))
+        elif run.state is RunState.WAITING:
+            self.watch(run)
+            log.info("%s is waiting", describe(job))
+        elif run.state is RunState.CANCELLED:
+            log.info("%s was cancelled", describe(job))
+        elif run.state is RunState.FAILED:
+            self._fail(job, self._error_of(run), final=self._store.tasks.failed_for_good(run.id))
+        else:
+            self._fail(job, error)
+
+    def put_back(self, job: JobRow, seconds: float) -> None:
+        """Its attempt was cut short, and does not count. One that was over already is settled as usual."""
+        if job.run_state and job.run_state.ended:
+            self.settle(job, "")
+        else:
+            self.jobs.update(job.number, due=time.time() + seconds)
+
+    def watch(self, run: RunRow) -> None:
+        """Make a waiting job due when what it waits for has come, or will."""
+        times = [run.wake_at] if run.wake_at else []
+        if run.awaited and self._store.events.reaching(run.id, run.awaited, after=run.seen_event or run.first_event):
+            times.append(time.time())
+        if run.exit_code == Unavailable.exit_code:  # no event says that a provider is back
+            times.append(time.time() + PROVIDER_PAUSE)
+        if times:
+            with self._store.transaction():
+                self.jobs.wake(run.id, min(times))
+
+    def announce(self, type: str, job: JobRow, **data: Json) -> None:
+        if job.run_id:
+            depth = self._store.runs.find(job.run_id).depth
+        else:
+            # News of a failed delivery is the last step of its chain, so failing to deliver it makes no storm.
+            depth = max(MAX_DEPTH - 1, *(each.depth + 1 for each in Deliveries(self._store.db).parcels(job.number)))
+        data = {"job": job.name, "workflow": job.workflow, "subscription": job.subscription, **data}
+        self._store.events.emit(type, data, principal=SYSTEM, run_id=job.run_id, depth=depth)
+
+    def _fail(self, job: JobRow, error: str, *, final: bool = False) -> None:
+        """Count an attempt."""
+        failures, error = job.failures + 1, shorten(error, LONGEST_ERROR)
+        with self._store.transaction():
+            self.jobs.update(job.number, failures=failures, error=error)
+            if final or failures >= job.max_attempts:
+                self._give_up(job, failures, error)
+                return
+            seconds = backoff(failures)
+            self.jobs.update(job.number, due=time.time() + seconds)
+            if job.run_id:
+                data = {"attempts": failures, "seconds": seconds}
+                self._store.runs.move(job.run_id, RunState.QUEUED, principal=SYSTEM, data=data)
+            attempt = f"attempt {failures} of {job.max_attempts}"
+            log.warning("%s failed %s, and is tried again in %gs: %s", describe(job), attempt, seconds, error)
+
+    def _give_up(self, job: JobRow, attempts: int, error: str) -> None:
+        if job.run_id and job.run_state is not RunState.FAILED:
+            # It crashed or could not start, so no task has failed and nothing has been escalated.
+            self._store.runs.move(job.run_id, RunState.FAILED, principal=SYSTEM, data={"error": error}, exit_code=1)
+            question = f"The job could not be carried out: {error}"
+            details = {"error": error, "attempts": attempts}
+            self._store.inbox.open(job.run_id, None, ItemKind.ESCALATION, question, [RETRY], details)
+        self.announce(f"job.{JobState.DEAD}", job, attempts=attempts, error=error)
+        log.error("%s is dead: %s", describe(job), error)
+
+    def _error_of(self, run: RunRow) -> str:
+        root = self._store.tasks.id_of(run.id, "")
+        return (root and self._store.tasks.verdict(root)[0]) or "the run failed"
+
+
+def is_stalled(job: JobRow) -> bool:
+    return job.run_state is RunState.RUNNING and time.time() - (job.heartbeat or time.time()) > STALLED_AFTER
+
+
+def claim_name(job: JobRow) -> str:
+    """The lock that its worker holds."""
+    return f"{job.name}.job"
+
+
+def describe(job: JobRow) -> str:
+    return f"{job.name} ({job.workflow or job.subscription})"

@@ -1,0 +1,47 @@
+"""Turns the schedules that are due into jobs."""
+
+from pathlib import Path
+
+from orxtra.core.errors import Refused
+from orxtra.dispatch.queue import log
+from orxtra.dispatch.submitting import submit
+from orxtra.dispatch.timing import due_after
+from orxtra.spec.loading import load_workflow
+from orxtra.store.schedules import ScheduleRow, Schedules
+from orxtra.store.store import Store
+
+# A schedule whose workflow is wrong keeps its turn, and reads the file again after this long.
+REFUSED_PAUSE = 60.0
+
+
+def enqueue(store: Store, workspace: Path, schedule: ScheduleRow, now: float) -> None:
+    """The job and the next due time are one transaction, so each time enqueues once however many workers see it."""
+    schedules = Schedules(store.db)
+    try:
+        plan = load_workflow(workspace / schedule.file, workspace)
+        with store.transaction():
+            if schedules.ready(now, schedule.name) != [schedule]:
+                return
+            run_id = submit(
+                store,
+                plan,
+                schedule.inputs,
+                workspace=workspace,
+                principal=schedule.principal,
+                max_attempts=schedule.max_attempts,
+            )
+            schedules.advance(schedule.name, due=due_after(schedule, now), last_run=run_id)
+        log.info("schedule %s enqueued %s", schedule.name, run_id)
+    except Refused as refusal:
+        _postpone(store, schedule, now, str(refusal))
+
+
+def _postpone(store: Store, schedule: ScheduleRow, now: float, error: str) -> None:
+    schedules = Schedules(store.db)
+    with store.transaction():
+        if schedules.ready(now, schedule.name) != [schedule]:
+            return
+        schedules.advance(schedule.name, due=now + REFUSED_PAUSE, last_run=schedule.last_run, error=error)
+        if error != schedule.error:
+            store.events.emit("job.refused", {"schedule": schedule.name, "error": error}, principal=schedule.principal)
+            log.error("schedule %s cannot enqueue its workflow: %s", schedule.name, error)

@@ -1,0 +1,164 @@
+"""The one queue: runs to carry out, and deliveries of events to subscriptions."""
+
+import sqlite3
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from orxtra.core.states import RunState
+from orxtra.store.database import Database, from_json, to_json
+from orxtra.store.runs import RunRow, as_run
+
+DELIVERY_PREFIX = "delivery-"
+
+# A delivery is routine, and is listed among the jobs only once it has failed.
+LISTED = "(run_id IS NOT NULL OR failures)"
+
+
+class JobState(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    WAITING = "waiting"
+    COMPLETED = "completed"
+    DEAD = "dead"
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobRow:
+    """A row of the view `job_states`. The schema explains the columns."""
+
+    number: int
+    state: JobState
+    created: float
+    due: float | None
+    worker: str | None
+    failures: int
+    max_attempts: int
+    error: str | None
+    run_id: str | None
+    workflow: str | None
+    run_state: RunState | None
+    heartbeat: float | None
+    after_run: str | None
+    lineage: list[str]
+    subscription: str | None
+    action: int | None
+    batch: bool
+    room: int | None
+
+    @property
+    def name(self) -> str:
+        return self.run_id or f"{DELIVERY_PREFIX}{self.number}"
+
+
+class Jobs:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def add(self, run_id: str, max_attempts: int, *, after: str | None = None, lineage: Sequence[str] = ()) -> None:
+        now = time.time()
+        self._db.insert(
+            "jobs",
+            created=now,
+            due=None if after else now,
+            max_attempts=max_attempts,
+            run_id=run_id,
+            after_run=after,
+            lineage=to_json(lineage) if lineage else None,
+        )
+
+    def update(self, number: int, /, **values: Any) -> None:
+        self._db.execute(f"UPDATE jobs SET {' = ?, '.join(values)} = ? WHERE number = ?", (*values.values(), number))
+
+    def delete(self, number: int) -> None:
+        self._db.execute("DELETE FROM jobs WHERE number = ?", (number,))
+
+    def get(self, number: int) -> JobRow | None:
+        return self._first("number = ?", number)
+
+    def of_run(self, run_id: str) -> JobRow | None:
+        return self._first("run_id = ?", run_id)
+
+    def following(self, run_id: str) -> list[JobRow]:
+        return self._select("after_run = ?", run_id)
+
+    def listed(self, *, state: JobState | None = None, after: int = 0, limit: int | None = None) -> list[JobRow]:
+        """Oldest first. `after` is a job's `number`."""
+        sql = f"{LISTED} AND state = coalesce(?, state) AND number > ? ORDER BY number LIMIT ?"
+        return self._select(sql, state, after, limit or -1)
+
+    def counts(self) -> dict[str, int]:
+        found = dict(self._db.execute(f"SELECT state, count(*) FROM job_states WHERE {LISTED} GROUP BY 1").fetchall())
+        return {state.value: found.get(state, 0) for state in JobState}
+
+    # What a worker asks each time it looks. No answer takes longer as history grows.
+
+    def next_due(self, subscription: str | None, now: float) -> JobRow | None:
+        """The run, or else that subscription's delivery, that has been due the longest."""
+        sql = "subscription IS ? AND due <= ? AND worker IS NULL ORDER BY due, number LIMIT 1"
+        return self._first(sql, subscription, now)
+
+    def subscriptions_due(self, now: float) -> list[str]:
+        sql = "SELECT name FROM subscriptions WHERE EXISTS (SELECT 1 FROM jobs WHERE subscription = name AND due <= ?)"
+        return [name for (name,) in self._db.execute(sql, (now,)) if not self.is_delivering(name)]
+
+    def is_delivering(self, subscription: str) -> bool:
+        sql = "SELECT 1 FROM jobs INDEXED BY jobs_claimed WHERE subscription = ? AND worker IS NOT NULL"
+        return self._db.row(sql, (subscription,)) is not None
+
+    def under_way(self) -> list[JobRow]:
+        """Those that a worker has claimed, or that somebody began by hand and has not brought to a stop."""
+        return self._select(
+            """number IN (
+                   SELECT number FROM jobs INDEXED BY jobs_claimed WHERE worker IS NOT NULL
+                   UNION ALL
+                   SELECT jobs.number FROM runs CROSS JOIN jobs ON run_id = runs.id
+                   WHERE state IN ('running', 'interrupted') AND due IS NULL
+               )"""
+        )
+
+    def any_in_backoff(self) -> bool:
+        sql = """SELECT 1 FROM job_states WHERE state = 'pending' AND failures AND number IN (
+                     SELECT number FROM jobs WHERE subscription IS NULL AND due IS NOT NULL
+                     UNION ALL
+                     SELECT jobs.number FROM subscriptions CROSS JOIN jobs ON subscription = name AND due IS NOT NULL
+                 )"""
+        return self._db.row(sql) is not None
+
+    def waiting(self, *, stirred_after: int | None) -> list[RunRow]:
+        """The runs of waiting jobs: all of them, or those that the events after that one may concern."""
+        waiting = "jobs ON jobs.run_id = runs.id WHERE runs.state = 'waiting'"
+        if stirred_after is None:
+            return list(map(as_run, self._db.execute(f"SELECT runs.* FROM runs CROSS JOIN {waiting}")))
+        rows = self._db.execute(
+            f"""WITH news AS (SELECT DISTINCT run_id, type FROM events NOT INDEXED WHERE id > ?)
+                SELECT runs.* FROM news CROSS JOIN runs ON runs.id = news.run_id CROSS JOIN {waiting}
+                UNION
+                SELECT runs.* FROM news CROSS JOIN runs CROSS JOIN {waiting}
+                AND news.run_id IS NULL AND news.type IN (SELECT value FROM json_each(runs.awaited))""",
+            (stirred_after,),
+        )
+        return list(map(as_run, rows))
+
+    def wake(self, run_id: str, due: float) -> None:
+        """Make a waiting job due by then."""
+        sql = "UPDATE jobs SET due = min(?1, coalesce(due, ?1)) WHERE run_id = ?2 AND worker IS NULL"
+        self._db.execute(sql, (due, run_id))
+
+    def _select(self, condition: str, *values: Any) -> list[JobRow]:
+        return list(map(_as_job, self._db.execute(f"SELECT * FROM job_states WHERE {condition}", values)))
+
+    def _first(self, condition: str, *values: Any) -> JobRow | None:
+        return next(iter(self._select(condition, *values)), None)
+
+
+def _as_job(row: sqlite3.Row) -> JobRow:
+    decoded = {
+        "state": JobState(row["state"]),
+        "run_state": row["run_state"] and RunState(row["run_state"]),
+        "lineage": from_json(row["lineage"]) or [],
+        "batch": bool(row["batch"]),
+    }
+    return JobRow(**{**row, **decoded})

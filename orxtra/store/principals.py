@@ -1,0 +1,92 @@
+"""Principals, and the two sorts that call in from outside: consumers with tokens, and sources with webhook secrets."""
+
+import sqlite3
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from orxtra.core.errors import Conflict, Refused
+from orxtra.store.database import Database, from_json, to_json
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConsumerRow:
+    principal: str
+    scopes: list[str]
+    created: float
+    revoked: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceRow:
+    principal: str
+    secret: str
+    added_by: str
+    created: float
+    revoked: float | None
+
+
+CONSUMERS = "SELECT principal, scopes, created, revoked FROM consumers JOIN principals ON name = principal"
+SOURCES = "SELECT sources.*, created, revoked FROM sources JOIN principals ON name = principal"
+
+
+class Principals:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def exists(self, principal: str) -> bool:
+        return self._db.row("SELECT 1 FROM principals WHERE name = ?", (principal,)) is not None
+
+    def revoke(self, principal: str) -> None:
+        sql = "UPDATE principals SET revoked = ? WHERE name = ? AND revoked IS NULL"
+        self._db.execute(sql, (time.time(), principal))
+
+    def delete(self, principal: str) -> None:
+        """The foreign keys decide: what it owns goes with it, and what it made keeps it."""
+        try:
+            self._db.execute("DELETE FROM principals WHERE name = ?", (principal,))
+        except sqlite3.IntegrityError:
+            raise Refused(
+                f"{principal} cannot be removed, since events, runs or answers name it; revoke it instead"
+            ) from None
+
+    def add_consumer(self, principal: str, token_hash: str, scopes: Sequence[str]) -> None:
+        with self._db.transaction():
+            self._add(principal)
+            self._db.insert("consumers", principal=principal, token_hash=token_hash, scopes=to_json(scopes))
+
+    def consumers(self) -> list[ConsumerRow]:
+        return list(map(_as_consumer, self._db.execute(f"{CONSUMERS} ORDER BY principal")))
+
+    def consumer(self, principal: str) -> ConsumerRow | None:
+        row = self._db.row(f"{CONSUMERS} WHERE principal = ?", (principal,))
+        return _as_consumer(row) if row else None
+
+    def holder_of(self, token_hash: str) -> ConsumerRow | None:
+        row = self._db.row(f"{CONSUMERS} WHERE token_hash = ?", (token_hash,))
+        return _as_consumer(row) if row else None
+
+    def add_source(self, principal: str, secret: str, *, added_by: str) -> None:
+        with self._db.transaction():
+            self._add(principal)
+            self._db.insert("sources", principal=principal, secret=secret, added_by=added_by)
+
+    def sources(self) -> list[SourceRow]:
+        return [SourceRow(**row) for row in self._db.execute(f"{SOURCES} ORDER BY principal")]
+
+    def source(self, principal: str) -> SourceRow | None:
+        row = self._db.row(f"{SOURCES} WHERE principal = ?", (principal,))
+        return SourceRow(**row) if row else None
+
+    def first_receipt(self, source: str, delivery: str) -> bool:
+        """Note a webhook's delivery id, and say whether it is new."""
+        return self._db.execute("INSERT OR IGNORE INTO received_hooks VALUES (?, ?)", (source, delivery)).rowcount > 0
+
+    def _add(self, principal: str) -> None:
+        if self.exists(principal):
+            raise Conflict(f"{principal} exists already; remove it first, or choose another name")
+        self._db.insert("principals", name=principal, kind=principal.partition(":")[0], created=time.time())
+
+
+def _as_consumer(row: sqlite3.Row) -> ConsumerRow:
+    return ConsumerRow(**{**row, "scopes": from_json(row["scopes"])})
