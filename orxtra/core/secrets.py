@@ -8,6 +8,7 @@ from orxtra.core.data import Json
 MASK = "[secret masked]"
 SUFFIXES = ("_KEY", "_TOKEN", "_SECRET", "_PASSWORD", "_CREDENTIALS")
 SHORTEST_MASKED = 8
+SHORTEST_MASKED_LINE = 16
 
 
 def is_secret(name: str, listed: Collection[str]) -> bool:
@@ -55,8 +56,12 @@ class Secrets:
 
 
 def _spellings(value: str) -> set[str]:
-    """A value as it is, as it reads inside JSON, and without the line end that outputs lose."""
+    """A value as it is, as it reads inside JSON, and without the line end that outputs lose.
+
+    Also each long line of a key that has several, since a diff or a search puts other text between them.
+    """
     spellings = {value, json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1], value.strip()}
+    spellings.update(line for line in map(str.strip, value.splitlines()) if len(line) >= SHORTEST_MASKED_LINE)
     return {each for each in spellings if len(each) >= SHORTEST_MASKED}
 
 

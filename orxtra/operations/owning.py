@@ -60,8 +60,7 @@ class Ownership:
         """Resume. `stored` is the plan that the run's rows were made for."""
         store, row, options = self._store, self._row, self._options
         wanted = {self._task_id(path): Again.ALL for path in options.from_paths}
-        if self._trail.exists():
-            await asyncio.to_thread(end_leftovers, self._trail)
+        await asyncio.to_thread(end_leftovers, self._trail)
         notices = edits.reconcile(store, self._workspace, row.id, restore=options.restore, as_is=options.as_is)
         if not options.reload and (changed := changed_files(stored.definition, self._workspace)):
             notices.append(f"{', '.join(changed)} changed since the run stored it; add --reload to take the changes")

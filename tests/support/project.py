@@ -10,6 +10,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
+
 import orxtra
 
 ROOT = Path(__file__).parents[2]
@@ -107,6 +109,19 @@ class Project:
         with Session.local(self.folder) as session:
             return operation(session, *args, **options)
 
+    def events(self, type=None, run="latest"):
+        """Those of the run whose type begins with `type`."""
+
+        def read(session):
+            return session.store.events.read(run_id=session.store.runs.find(run).id, limit=-1)
+
+        return [event for event in self.operate(read) if event.type.startswith(type or "")]
+
+    def answer(self, item, text, **options):
+        from orxtra.operations import inbox
+
+        return self.operate(inbox.answer, item.id, text, **options)
+
     # As a real process.
 
     def start(self, *args, program=(COMMAND,)):
@@ -136,3 +151,18 @@ def eventually(condition):
 def block_until(name):
     """A shell command that goes on when the file appears, or gives up after two minutes."""
     return f"for _ in $(seq 2400); do [ -e {name} ] && break; sleep 0.05; done"
+
+
+def states(summary):
+    return {task.path: task.state for task in summary.tasks}
+
+
+def outputs(summary):
+    return {task.path: task.output for task in summary.tasks}
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
