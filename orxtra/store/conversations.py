@@ -9,6 +9,7 @@ from orxtra.core.data import Json
 from orxtra.store.database import Database, from_json, to_json
 
 MessageKind: TypeAlias = Literal["prompt", "reply", "result"]
+Role: TypeAlias = Literal["worker", "reviewer", "overseer"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +28,7 @@ class Exchange:
 
     attempt: int
     agent: str
-    role: str
+    role: Role
     lines: list[Line]
 
 
@@ -35,7 +36,7 @@ class Conversations:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def add(self, task_id: int, agent: str, role: str, system: str) -> int:
+    def add(self, task_id: int, agent: str, role: Role, system: str) -> int:
         return self._db.insert("conversations", task_id=task_id, agent=agent, role=role, system=system)
 
     def append(self, conversation_id: int, attempt: int, kind: MessageKind, body: Json) -> None:

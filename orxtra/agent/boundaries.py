@@ -1,0 +1,147 @@
+"""How a turn ends, and which task each call belongs to."""
+
+import json
+from dataclasses import replace
+
+from orxtra.agent.children import Children, is_own
+from orxtra.agent.conversation import Progress
+from orxtra.agent.tools.tool import SOME_TEXT, TEXT, Tool, Use, tool
+from orxtra.agent.tools.toolbox import allows
+from orxtra.core.data import Json
+from orxtra.core.errors import TaskError
+from orxtra.core.states import Phase, State
+from orxtra.engine.checks import pass_prechecks
+from orxtra.engine.lifecycle import begin_attempt
+from orxtra.engine.task import Task
+from orxtra.spec.agents import AgentSpec
+
+ENTERED = "entered"
+
+
+class Boundaries:
+    """For a conversation that is no task's work, such as a review: `end_task` or a plain reply just ends the turn."""
+
+    strict = False
+
+    def __init__(self, task: Task, output_schema: Json = None) -> None:
+        self.task, self._output_schema = task, output_schema
+
+    def tools(self) -> list[Tool]:
+        @tool(summary=TEXT, output={"description": "The result as data, if the task asks for that."})
+        async def end_task(use: Use, summary: str, output: Json = None) -> str:
+            """End the active task when its work is done. `summary` is its result, unless you give `output`."""
+            return await self.end(use, summary, output)
+
+        if self._output_schema is None:
+            return [end_task]
+        demand = f"Give `output`, which must fit this JSON Schema: {json.dumps(self._output_schema)}"
+        return [replace(end_task, description=f"{end_task.description} {demand}")]
+
+    def active(self, progress: Progress) -> Task:
+        return self.task
+
+    def admit(self, progress: Progress, tool_name: str) -> None:
+        """Refuse a call that belongs to no task."""
+        if progress.ending:
+            raise TaskError("this call was not run, because the task had already ended")
+        if self.strict and not progress.started and tool_name != "start_task":
+            raise TaskError(f'this call was not run, because no task is active: call start_task("{self.task.name}")')
+
+    async def end(self, use: Use, summary: str, output: Json) -> str:
+        def note_ending() -> None:
+            use.conversation.progress.ending = {"summary": summary, "output": output}
+
+        use.with_result(note_ending)
+        return "Ended."
+
+
+class TaskBoundaries(Boundaries):
+    """For the agent that works on a task, and may enter subtasks of its own."""
+
+    def __init__(self, children: Children, agent: AgentSpec, output_schema: Json = None) -> None:
+        super().__init__(children.task, output_schema)
+        self._children, self._rules, self.strict = children, agent.tools, agent.strict
+
+    def tools(self) -> list[Tool]:
+        @tool(name=SOME_TEXT)
+        async def start_task(use: Use, name: str) -> str:
+            """Enter a task: the one that you were given, or a subtask that you made for yourself."""
+            progress = use.conversation.progress
+            if name in (self.task.name, self.task.path) and (
+                self._is_outside(progress) or name not in self.task.children
+            ):
+                await pass_prechecks_once(self.task)
+                progress.started = True
+                return f"You are in the task {self.task.name}."
+            if self._is_outside(progress):
+                raise TaskError(f"your task is named {self.task.name!r}: start that first")
+            return await self._start_subtask(use, self._children.named(name))
+
+        offered = self.strict or allows(self._rules, "create_task")
+        return [start_task, *super().tools()] if offered else super().tools()
+
+    def active(self, progress: Progress) -> Task:
+        return self.task.children.get(progress.subtask or "", self.task)
+
+    async def end(self, use: Use, summary: str, output: Json) -> str:
+        if (active := self.active(use.conversation.progress)) is not self.task:
+            return await self._end_subtask(use, active, summary if output is None else output)
+        children = self._children
+        if not allows(self._rules, "await_task"):  # it has no other way to wait
+            for child in children.scheduler.open_tasks():
+                await children.settle(child)
+        if still_open := children.scheduler.open_tasks():
+            ways = (f"{each.name} ({'start_task' if is_own(each) else 'await_task'})" for each in still_open)
+            raise TaskError(f"the task cannot end while its children are open. See to these: {', '.join(ways)}")
+        if failed := children.unheard_failures():
+            use.with_result(lambda: list(map(children.mark_heard, failed)))
+            reports = "\n".join(map(children.report, failed))
+            raise TaskError(f"the task has not ended, since children failed. Mend that, or end it again.\n{reports}")
+        return await super().end(use, summary, output)
+
+    def _is_outside(self, progress: Progress) -> bool:
+        return self.strict and not progress.started
+
+    async def _start_subtask(self, use: Use, child: Task) -> str:
+        progress = use.conversation.progress
+        if not is_own(child):
+            raise TaskError(f"{child.name} is not yours to do, and starts by itself")
+        if progress.subtask:
+            raise TaskError(f"you are in the subtask {progress.subtask}: end that first")
+        for name in child.spec.depends_on:
+            await self._children.settle(self.task.children[name])
+        if not self._children.scheduler.is_open(child):
+            why = f"it is {child.state}" if child.state.ended else "a task that it depends on failed"
+            raise TaskError(f"{child.name} cannot be entered, since {why}. Make a new task if there is more to do")
+
+        def enter() -> None:
+            begin_attempt(child)
+            progress.subtask = child.name
+
+        prompt = child.spec.action.prompt.text(child.lookup)  # type: ignore[union-attr]
+        use.with_result(enter)
+        return f"You are in the subtask {child.name}, until you call end_task:\n{prompt}"
+
+    async def _end_subtask(self, use: Use, child: Task, output: Json) -> str:
+        if not use.note:
+            with self.task.transaction():
+                child.produce(output)
+                child.save(phase=Phase.CHECK)
+                use.remember("handed in")
+            self._children.scheduler.release(child)
+        await self._children.settle(child)
+
+        def leave() -> None:
+            use.conversation.progress.subtask = None
+            self._children.mark_heard(child)
+
+        use.with_result(leave)
+        outcome = "completed." if child.state is State.COMPLETED else f"failed: {self._children.report(child)}"
+        return f"You are back in {self.task.name}. The subtask {child.name} {outcome}"
+
+
+async def pass_prechecks_once(task: Task) -> None:
+    """The pre-checks of a strict agent's task wait for it to be entered."""
+    if task.kind.runs_own_prechecks(task.spec.action) and not task.memo.get(ENTERED):
+        await pass_prechecks(task)
+        task.memo[ENTERED] = True

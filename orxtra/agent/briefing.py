@@ -1,0 +1,62 @@
+"""What an agent is told at the start of an attempt, and in which conversation."""
+
+from hashlib import sha256
+
+from orxtra.agent.children import delegated
+from orxtra.agent.conversation import Conversation
+from orxtra.agent.guide import Guide
+from orxtra.agent.tools.talking import notes
+from orxtra.core.data import as_text, shorten
+from orxtra.core.states import Origin
+from orxtra.engine.placeholders import feedback
+from orxtra.engine.rounds import retire
+from orxtra.engine.task import Task
+from orxtra.spec.agents import AgentSpec
+from orxtra.spec.template import Template
+from orxtra.store.conversations import Role
+
+CONVERSATION, LAST_PROMPT = "conversation", "prompt digest"
+LONGEST_SECTION = 30_000
+
+
+def sections(*titled: tuple[str, str | None]) -> list[str]:
+    """Those that have any text, each under its title."""
+    return [f"## {title}\n{shorten(text, LONGEST_SECTION)}" for title, text in titled if text]
+
+
+async def conversation_for_attempt(
+    task: Task, agent: AgentSpec, prompt: Template, guide: Guide, role: Role = "worker"
+) -> Conversation:
+    """After a failed post-check the conversation goes on. After any other failure a new one begins."""
+    turn, kept = f"attempt {task.attempt}", task.memo.get(CONVERSATION)
+    conversation = Conversation(task, kept) if kept else None
+    if conversation and conversation.progress.turn == turn:
+        return conversation
+
+    task.place(agent)  # the run learns of secrets in the task's `env`, before anything is stored
+    text = await guide.brief(task, prompt.text(task.lookup))
+    digest, previous = sha256(text.encode(errors="replace")).hexdigest(), task.previous_attempt()
+    rejected = previous and any(not check.passed for check in previous.checks)
+    with task.transaction():
+        if conversation and previous and rejected and conversation.progress.ending and conversation.is_of(agent):
+            parts = ["Your work was not accepted. Put this right, and end the task again.", feedback(previous)]
+            if digest != task.memo.get(LAST_PROMPT):
+                parts.append(f"## The task, as it now reads\n{text}")
+        else:
+            retire(task, delegated(task))
+            conversation = Conversation.start(task, agent, role)
+            parts = [text, *(_context(task) if task.spec.context_refinement else ())]
+            if previous:
+                parts += sections(("An earlier attempt failed, and may have changed files", feedback(previous)))
+        if agent.strict:
+            parts.append(f'Call start_task("{task.name}") before any other tool, and end_task when you have finished.')
+        task.memo[CONVERSATION], task.memo[LAST_PROMPT] = conversation.id, digest
+        conversation.begin_turn(turn, "\n\n".join(parts))
+    return conversation
+
+
+def _context(task: Task) -> list[str]:
+    whole = task.parent if task.parent and task.row.origin is Origin.ITEM else task  # it has an item's dependencies
+    siblings = whole.parent.children if whole.parent else {}
+    outputs = ((f"The output of {name}", as_text(siblings[name].output()[0])) for name in whole.spec.depends_on)
+    return sections(*outputs, ("The notepad", notes(task).text()))

@@ -1,0 +1,191 @@
+"""The loop: ask the model, run its calls in order, look at the step, and go on until the turn ends.
+
+All that it knows is in the stored conversation, so it starts and resumes in the same way.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from orxtra.agent import events
+from orxtra.agent.boundaries import Boundaries
+from orxtra.agent.conversation import Conversation
+from orxtra.agent.guide import PLAIN_GUIDE, Guide
+from orxtra.agent.providers import Providers
+from orxtra.agent.repeats import Repeats
+from orxtra.agent.tools.tool import Tool, Use
+from orxtra.agent.tools.toolbox import Toolbox, tools_of
+from orxtra.agent.validators import validate_step
+from orxtra.agent.window import Window
+from orxtra.core.data import Json
+from orxtra.core.errors import TaskError, WorkLost
+from orxtra.core.money import Spending
+from orxtra.engine import confinement
+from orxtra.engine.task import Task
+from orxtra.engine.work import MAX_LOSSES
+from orxtra.models.catalog import context_window
+from orxtra.models.interface import Call, Reply, Request, TooLong
+from orxtra.spec.agents import AgentSpec
+from orxtra.workspace.executor import Place
+from orxtra.workspace.files.bounds import Bounds
+
+CUT_OFF = (
+    "your reply was cut off at the limit of {:,} tokens (max_tokens), so nothing in it was done. Use smaller steps"
+)
+REMINDER = "Reminder: words alone do not end the task. Call {}."
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    summary: str
+    output: Json  # None when the agent gave none
+
+    @property
+    def result(self) -> Json:
+        return self.summary if self.output is None else self.output
+
+
+async def converse(
+    agent: AgentSpec,
+    conversation: Conversation,
+    boundaries: Boundaries,
+    *,
+    tools: Sequence[Tool] = (),
+    read_only: bool = False,
+    guide: Guide = PLAIN_GUIDE,
+) -> Ending:
+    """Go on with the conversation's current turn. The agent has `tools` on top of those that its file allows."""
+    task = boundaries.task
+    place = task.place(agent)
+    async with tools_of(task, agent, place, read_only=read_only) as allowed:
+        toolbox = Toolbox(agent.tools, [*allowed, *tools, *boundaries.tools()])
+        return await _Loop(agent, conversation, boundaries, toolbox, place, guide).run()
+
+
+class _Loop:
+    def __init__(
+        self,
+        agent: AgentSpec,
+        conversation: Conversation,
+        boundaries: Boundaries,
+        toolbox: Toolbox,
+        place: Place,
+        guide: Guide,
+    ) -> None:
+        self.agent, self.conversation, self.progress = agent, conversation, conversation.progress
+        self.task, self.boundaries, self.toolbox = boundaries.task, boundaries, toolbox
+        self.place, self.bounds, self.guide = place, _bounds_of(self.task), guide
+        self.window = Window(conversation, context_window(agent.models[0]))
+        self.repeats = Repeats(conversation, enabled=agent.loop_detection)
+
+    async def run(self) -> Ending:
+        while True:
+            while call := self.conversation.next_call:
+                await self._answer(call)
+                self.repeats.refuse_loop()
+            if not self.progress.judged:
+                await self._judge_step()
+            if self.progress.ending:
+                return Ending(**self.progress.ending)
+            self._refuse_past_limits()
+            await self._ask_model()
+
+    async def _ask_model(self) -> None:
+        task, agent, conversation = self.task, self.agent, self.conversation
+
+        def record(reply: Reply, spent: Spending) -> None:
+            conversation.add_reply(reply, spent.tokens.input + spent.tokens.output)
+            events.replied(task, agent, self.progress.steps, reply, spent)
+
+        await self.guide.before_request(task)
+        events.about_to(task, agent, self.progress.steps + 1, None)
+        request = Request(
+            system=conversation.system,
+            messages=conversation.messages,
+            tools=self.toolbox.schemas,
+            max_tokens=agent.max_tokens,
+            params=agent.params,
+            task=task.path,
+            agent=agent.name,
+        )
+        while True:
+            try:
+                await task.run.shared(Providers).reply(task, agent, self.window.fit(request), record)
+                return
+            except TooLong as refusal:
+                self.window.shrink(refusal)
+
+    async def _answer(self, call: Call) -> None:
+        owner, step = self.boundaries.active(self.progress), self.progress.steps
+        events.about_to(self.task, self.agent, step, call)
+        use, text, failed = await self._run(call)
+        with self.task.transaction():
+            for effect in use.effects:
+                effect()
+            self.conversation.add_result(text, failed=failed, seen=use.seen)
+            events.answered(owner, self.agent, step, call, error=text if failed else None)
+
+    async def _run(self, call: Call) -> tuple[Use, str, bool]:
+        """The use, the text for the model, and whether it failed."""
+        assert self.conversation.last_reply
+        text, failed = f"Error: the call's worker was lost {MAX_LOSSES} times in a row", True
+        for _ in range(MAX_LOSSES):
+            use = Use(
+                task=self.task,
+                agent=self.agent,
+                conversation=self.conversation,
+                place=self.place,
+                bounds=self.bounds,
+                longest_result=self.window.longest_result,
+            )
+            try:
+                if self.conversation.last_reply.cut_off:
+                    raise TaskError(CUT_OFF.format(self.agent.max_tokens))
+                self.boundaries.admit(self.progress, call.name)
+                text, failed = await self.toolbox.run(use, call), False
+            except WorkLost:
+                continue  # as after a crash: the tool knows whether it may run again
+            except TaskError as error:
+                if error.final:
+                    raise
+                text = f"Error: {error}"
+            break
+        return use, use.presentable(text), failed
+
+    async def _judge_step(self) -> None:
+        reply = self.conversation.last_reply
+        assert reply
+        self.repeats.refuse_loop()
+        await validate_step(self.task, self.place, self.agent.validators, self.conversation)
+        effects = []
+        if reply.calls:
+            remark = self.repeats.warning()
+        elif self.boundaries.strict and not reply.cut_off:
+            remark = REMINDER.format("end_task" if self.progress.started else f'start_task("{self.task.name}")')
+        else:
+            use, remark, _ = await self._run(Call("end_task", json.dumps({"summary": reply.text})))
+            effects = use.effects
+        with self.task.transaction():
+            for effect in effects:
+                effect()
+            self.progress.judged, self.progress.note = True, None
+            if remark and not self.progress.ending:
+                self.conversation.add_prompt(remark)
+            else:
+                self.conversation.save_progress()
+
+    def _refuse_past_limits(self) -> None:
+        agent, progress = self.agent, self.progress
+        if progress.steps >= agent.max_steps:
+            raise TaskError(f"{agent.name} took its max_steps of {agent.max_steps} steps without ending the task")
+        if agent.token_budget is not None and progress.tokens >= agent.token_budget:
+            raise TaskError(f"{agent.name} used {progress.tokens:,} tokens; its token_budget is {agent.token_budget:,}")
+
+
+def _bounds_of(task: Task) -> Bounds:
+    state_file = task.run.store.db.path
+    return Bounds(
+        write_paths=confinement.write_paths(task),
+        protect=confinement.protected(task),
+        state_file=str(state_file.resolve()) if state_file else None,
+    )

@@ -1,0 +1,68 @@
+"""The tools that start a process: `shell` and `git`."""
+
+import asyncio
+import shlex
+from dataclasses import replace
+
+from orxtra.agent.tools.tool import SECONDS, SOME_TEXT, TEXTS, Tool, Use, tool
+from orxtra.core.errors import TaskError
+from orxtra.workspace.capture import Transcript
+from orxtra.workspace.executor import Command, Place
+from orxtra.workspace.files import git_options
+from orxtra.workspace.processes.ending import describe_exit
+
+USUAL_TIMEOUT = 120
+
+
+def shell_tool(prefixes: tuple[str, ...] | None) -> Tool:
+    @tool(command=SOME_TEXT, timeout=SECONDS)
+    async def shell(use: Use, command: str, timeout: float = USUAL_TIMEOUT) -> str:
+        """Run a command in the workspace, and get what it prints. `timeout` is in seconds, 120 unless you set it."""
+        argv = ["sh", "-c", command] if prefixes is None else _allowed_words(command, prefixes)
+        use.only_once()
+        use.how_to_read_rest = (
+            "To read the rest, make the command print less, or write to a file and read that in parts"
+        )
+        return await _run(use, use.place, Command(argv=argv), timeout)
+
+    if prefixes is None:
+        return shell
+    limits = f"There is no shell, so nothing is chained, piped or expanded. It must begin with: {', '.join(prefixes)}"
+    return replace(shell, description=f"{shell.description} {limits}")
+
+
+def git_tool(may_write: bool) -> Tool:
+    @tool(args=TEXTS)
+    async def git(use: Use, args: list[str]) -> str:
+        """Run git with a list of arguments, such as ["diff", "--stat"]."""
+        argv = await use.on_files(git_options.command_line, use.bounds, args, may_write)
+        if args[0] in git_options.WRITING:
+            use.only_once()
+        use.how_to_read_rest = "To read the rest, ask for fewer paths or commits"
+        unconfined = replace(use.place, sandbox=False)  # the sandbox shows `.git` read-only
+        return await _run(use, unconfined, Command(argv=argv, env={"GIT_EDITOR": "false"}), USUAL_TIMEOUT)
+
+    verbs = [*git_options.READING, *(git_options.WRITING if may_write else ())]
+    return replace(git, description=f"{git.description} The first is one of: {', '.join(verbs)}.")
+
+
+def _allowed_words(command: str, prefixes: tuple[str, ...]) -> list[str]:
+    try:
+        words = shlex.split(command)
+    except ValueError as error:
+        raise TaskError(f"the command cannot be split into words: {error}") from None
+    if not any(start and words[: len(start)] == start for start in map(shlex.split, prefixes)):
+        raise TaskError(f"this command is not allowed. A command must begin with: {', '.join(prefixes)}")
+    return words
+
+
+async def _run(use: Use, place: Place, command: Command, timeout: float) -> str:
+    transcript = Transcript(merged=True)
+    try:
+        async with asyncio.timeout(timeout):
+            code = await use.executor.run(place, command, transcript)
+    except TimeoutError:
+        raise TaskError(f"the command timed out after {timeout:g} s\n{transcript.stdout.text()}") from None
+    if code:
+        raise TaskError(f"the command {describe_exit(code)}\n{transcript.stdout.text()}")
+    return transcript.stdout.text() or "[It succeeded, and printed nothing.]"

@@ -1,0 +1,100 @@
+"""The tools with which an agent makes child tasks and waits for them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from orxtra.agent.children import Children
+from orxtra.agent.guide import Guide
+from orxtra.agent.tools.tool import SOME_TEXT, TEXTS, Tool, Use, tool
+from orxtra.core.data import Json
+from orxtra.core.errors import Refused, TaskError
+from orxtra.engine.task import Task
+from orxtra.engine.tree import planned_children, team_of
+from orxtra.spec.plan import OwnSubtask, TaskSpec
+
+TASK_KEYS = {"name": SOME_TEXT, "task_prompt": SOME_TEXT, "agent": SOME_TEXT, "depends_on": TEXTS, "checks": TEXTS}
+# Nulls and nested groups are left to the loader, which has the better errors.
+TASK_IN_WORKFLOW = {"type": "object", "properties": {key: {"description": "As in create_task."} for key in TASK_KEYS}}
+DURATION = {"anyOf": [{"type": "number"}, {"type": "string"}], "description": 'Seconds, or text such as "10m".'}
+
+
+def delegation_tools(children: Children, guide: Guide) -> list[Tool]:
+    async def create(use: Use, **keys: Json) -> TaskSpec:
+        table = {key: value for key, value in keys.items() if value}
+        spec = _load(use.task, table)
+        if (vetted := await guide.vet(use, table, spec)) != table:
+            table, spec = vetted, _load(use.task, vetted)
+        use.with_result(lambda: children.add(spec, table))
+        return spec
+
+    @tool(**TASK_KEYS)
+    async def create_task(
+        use: Use,
+        name: str,
+        task_prompt: str,
+        agent: str = "",
+        depends_on: Sequence[str] = (),
+        checks: Sequence[str] = (),
+    ) -> str:
+        """Add a child task. With `agent`, that agent does it as soon as the tasks in `depends_on` have completed; it
+        sees only `task_prompt`, where {NAME_output} stands for a dependency's output. With no `agent` it is yours, to
+        enter with start_task. `checks` must pass for it to complete."""
+        await create(use, name=name, task_prompt=task_prompt, agent=agent, depends_on=depends_on, checks=checks)
+        return f"Created {name}. " + ("It starts as soon as it is ready." if agent else "Enter it with start_task.")
+
+    @tool(name=SOME_TEXT, goal=SOME_TEXT, tasks={"type": "array", "items": TASK_IN_WORKFLOW})
+    async def create_workflow(use: Use, name: str, goal: str, tasks: list[Json]) -> str:
+        """Add a group of tasks, which run side by side as far as their `depends_on` allows. Each has a `name`, an
+        `agent` and a `task_prompt`, and may have lists of names as `depends_on` and `checks`. An entry with `tasks` of
+        its own is a group."""
+        if not tasks:
+            raise TaskError("a workflow needs at least one task")
+        await create(use, name=name, goal=goal, tasks=tasks)
+        return f"Created {name}, which now runs."
+
+    @tool(name=SOME_TEXT, event=SOME_TEXT, timeout=DURATION)
+    async def create_wait_for(use: Use, name: str, event: str, timeout: float | str) -> str:
+        """Add a child task that waits for an event of that type, and fails after `timeout`. Its output is the event's
+        data."""
+        await create(use, name=name, event=event, timeout=timeout or "0s")
+        return f"Created {name}, which now waits."
+
+    @tool(name=SOME_TEXT)
+    async def await_task(use: Use, name: str) -> str:
+        """Wait until a task that you made has ended. You get its output or, if it failed, what went wrong."""
+        child = children.named(name)
+        await children.settle(child)
+        use.with_result(lambda: children.mark_heard(child))
+        use.how_to_read_rest = "To read the rest, have a task write it to a file"
+        return children.report(child)
+
+    offer = _offer(children.task)
+    makers = [replace(each, description=f"{each.description}\n{offer}") for each in (create_task, create_workflow)]
+    return [*makers, create_wait_for, await_task]
+
+
+def _load(task: Task, table: dict[str, Json]) -> TaskSpec:
+    from orxtra.spec.delegated import load_delegated
+
+    try:
+        spec = load_delegated(table, team=team_of(task), siblings=task.children)
+    except Refused as error:
+        raise TaskError(f"nothing was created:\n{error}") from None
+    if nobodys := [each.name for each in _inside(spec) if isinstance(each.action, OwnSubtask)]:
+        raise TaskError(f"nothing was created: every task in a workflow needs an `agent`: {', '.join(nobodys)}")
+    return spec
+
+
+def _inside(spec: TaskSpec) -> Iterator[TaskSpec]:
+    for child in planned_children(spec).values():
+        yield child
+        yield from _inside(child)
+
+
+def _offer(task: Task) -> str:
+    team = team_of(task)
+    if not team:
+        return "You have no team, so you can name no agent and no check."
+    agents = (f"- {name}: {agent.description}".removesuffix(": ") for name, agent in team.agents.items())
+    checks = (f"- {name}: {command.written}" for name, command in team.checks.items())
+    return "\n".join(["The agents:", *agents, "The checks:" if team.checks else "There are no checks.", *checks])

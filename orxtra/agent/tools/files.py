@@ -1,0 +1,90 @@
+"""The tools that read, search and change the workspace's files."""
+
+import asyncio
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from orxtra.agent.tools.tool import COUNT, FLAG, SOME_TEXT, TEXT, Use, tool
+from orxtra.core.errors import TaskError
+from orxtra.core.secrets import MASK
+from orxtra.engine.run import Run
+from orxtra.workspace.files import reading, searching, writing
+from orxtra.workspace.files.changes import Change, Delete, Edit, Write
+
+
+@tool(path=SOME_TEXT, offset={"type": "integer", "minimum": 0}, limit=COUNT)
+async def read(use: Use, path: str, offset: int = 1, limit: int | None = None) -> str:
+    """Read a text file. `offset` is the first line to give, counted from 1, and `limit` the number of lines."""
+    offset = max(offset, 1)
+    excerpt = await use.on_files(reading.read, use.bounds, path, offset, limit)
+    use.seen[excerpt.name] = excerpt.sha256
+    if excerpt.text is None:
+        return "[This is a binary file.]"
+    if not excerpt.text:
+        return f"[The file has only {excerpt.lines} lines.]" if excerpt.lines else "[The file is empty.]"
+    cut_at = offset + excerpt.text.count("\n", 0, use.longest_result // 2)
+    use.how_to_read_rest = (
+        f"The file has {excerpt.lines} lines: to read the rest, call read with offset={cut_at} and a limit. "
+        "To look inside one very long line, use grep"
+    )
+    return excerpt.text
+
+
+@tool(pattern=SOME_TEXT)
+async def glob(use: Use, pattern: str) -> str:
+    """List the files whose paths fit a glob, such as `src/**/*.py`. Files that git ignores are left out."""
+    return _listed(await use.on_files(searching.find_files, use.bounds, pattern), "No file fits.")
+
+
+@tool(pattern=SOME_TEXT, path=TEXT)
+async def grep(use: Use, pattern: str, path: str = ".") -> str:
+    """Find the lines that match a regular expression, in one file or folder or else in the whole workspace."""
+    return _listed(await use.on_files(searching.find_lines, use.bounds, pattern, path), "No line matches.")
+
+
+@tool(path=SOME_TEXT, content=TEXT)
+async def write(use: Use, path: str, content: str) -> str:
+    """Create a file, or replace the whole of one that you have read."""
+    _refuse_mask(content)
+    return f"Wrote {await _change(use, path, Write(content))}."
+
+
+@tool(path=SOME_TEXT, old=SOME_TEXT, new=TEXT, replace_all=FLAG)
+async def edit(use: Use, path: str, old: str, new: str, replace_all: bool = False) -> str:
+    """Replace the exact text `old` with `new` in a file that you have read. Without `replace_all` it must be unique."""
+    _refuse_mask(new)
+    return f"Edited {await _change(use, path, Edit(old, new, replace_all))}."
+
+
+@tool(path=SOME_TEXT)
+async def delete(use: Use, path: str) -> str:
+    """Delete a file that you have read."""
+    return f"Deleted {await _change(use, path, Delete())}."
+
+
+async def _change(use: Use, path: str, change: Change) -> str:
+    """The intended hash is stored first. If the file has it after a crash, the write is done."""
+    intended = use.note
+    if not intended or await use.on_files(writing.current_hash, intended["name"]) != intended["sha256"]:
+        planned = await use.on_files(writing.plan, use.bounds, path, change, use.conversation.seen)
+        intended = {"name": planned.name, "sha256": planned.after}
+        use.remember(intended)
+        # On a shared disk, the lock that `commit` takes may not reach to another machine.
+        async with use.task.run.shared(_write_locks).setdefault(use.place.folder / planned.name, asyncio.Lock()):
+            await use.on_files(writing.commit, planned)
+    use.seen[intended["name"]] = intended["sha256"]
+    return str(intended["name"])
+
+
+def _write_locks(run: Run) -> WeakValueDictionary[Path, asyncio.Lock]:
+    return WeakValueDictionary()
+
+
+def _refuse_mask(text: str) -> None:
+    if MASK in text:
+        raise TaskError(f"the text holds {MASK}, which would overwrite a secret. Use edit on the text around it")
+
+
+def _listed(found: searching.Found, otherwise: str) -> str:
+    more = [f"[These are the first {len(found.lines)}. Narrow the search to see the rest.]"] if found.more else []
+    return "\n".join(found.lines + more) or otherwise

@@ -1,0 +1,105 @@
+"""The tools of an MCP server, over stdio or HTTP."""
+
+import asyncio
+import logging
+import os
+import re
+import tempfile
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any, TextIO
+
+from mcp import Client, StdioServerParameters, stdio_client, types
+
+from orxtra.agent.tools.tool import Tool, Use
+from orxtra.core.data import Json, as_text
+from orxtra.core.errors import TaskError
+from orxtra.spec.agents import McpServer
+
+START_PATIENCE = 60
+CALL_PATIENCE = 600
+
+logging.getLogger("mcp").addHandler(logging.NullHandler())  # or it prints tracebacks of what is reported here
+
+
+@asynccontextmanager
+async def mcp_tools(server: McpServer, folder: Path, environment: Mapping[str, str]) -> AsyncIterator[list[Tool]]:
+    """The client lives in an asyncio task of its own. In the agent's, it would wrap or cancel whatever passes by."""
+    listed: asyncio.Future[list[Tool]] = asyncio.get_running_loop().create_future()
+    finished = asyncio.Event()
+
+    async def hold() -> None:
+        async with _client(server, folder, environment, stderr) as client:
+            listed.set_result([_as_tool(server, client, each) async for each in _listing(client)])
+            await finished.wait()
+
+    with tempfile.TemporaryFile("w+") as stderr:
+        holder = asyncio.create_task(hold())
+        try:
+            either: list[asyncio.Future[Any]] = [holder, listed]
+            await asyncio.wait(either, timeout=START_PATIENCE, return_when=asyncio.FIRST_COMPLETED)
+            if not listed.done():
+                cause = _cause(holder.exception()) if holder.done() else f"no answer in {START_PATIENCE} s"
+                raise TaskError(f"the MCP server {server.name} did not start: {cause}\n{_tail(stderr)}".strip())
+            yield listed.result()
+        finally:
+            finished.set()
+            if not listed.done():
+                holder.cancel()
+            await asyncio.shield(asyncio.gather(holder, return_exceptions=True))
+
+
+def _client(server: McpServer, folder: Path, environment: Mapping[str, str], stderr: TextIO) -> Client:
+    if server.url:
+        return Client(server.url, read_timeout_seconds=CALL_PATIENCE)
+    program, *args = server.command or ()
+    launch = StdioServerParameters(command=program, args=args, env=dict(environment), cwd=folder)
+    return Client(stdio_client(launch, stderr), read_timeout_seconds=CALL_PATIENCE)
+
+
+async def _listing(client: Client) -> AsyncIterator[types.Tool]:
+    cursor = None
+    while True:
+        page = await client.list_tools(cursor=cursor)
+        for each in page.tools:
+            yield each
+        if not (cursor := page.next_cursor):
+            return
+
+
+def _as_tool(server: McpServer, client: Client, offered: types.Tool) -> Tool:
+    async def run(use: Use, /, **arguments: Json) -> str:
+        use.only_once()
+        try:
+            result = await client.call_tool(offered.name, arguments)
+        except Exception as error:
+            raise TaskError(f"the MCP server {server.name} gave no result: {_cause(error)}") from None
+        text = "\n".join(map(_as_text, result.content)) or as_text(result.structured_content)
+        if result.is_error:
+            raise TaskError(text)
+        return text or "[It returned nothing.]"
+
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{server.name}__{offered.name}")[:64]  # all that providers take
+    return Tool(name, offered.description or "", offered.input_schema, run)
+
+
+def _as_text(content: types.ContentBlock) -> str:
+    match content:
+        case types.TextContent(text=text) | types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
+            return text
+        case types.ResourceLink(uri=uri):
+            return str(uri)
+    return f"[Content of type {content.type} was left out.]"
+
+
+def _cause(error: BaseException | None) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return str(error) or type(error).__name__
+
+
+def _tail(log: TextIO) -> str:
+    size = os.fstat(log.fileno()).st_size
+    lines = os.pread(log.fileno(), 2000, max(size - 2000, 0)).decode(errors="replace")
+    return lines.partition("\n")[2] if size > 2000 else lines

@@ -1,0 +1,118 @@
+"""The tools that one agent has, and the gate that every call passes: its name, its arguments and its approval."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from importlib import import_module
+from itertools import islice
+
+from jsonschema import Draft202012Validator
+from jsonschema.validators import validator_for
+from referencing import Registry
+
+from orxtra.agent.tools import files, talking
+from orxtra.agent.tools.commands import git_tool, shell_tool
+from orxtra.agent.tools.python import python_tool
+from orxtra.agent.tools.tool import Tool, Use
+from orxtra.core.data import Json, parse_json, shorten
+from orxtra.core.errors import TaskError
+from orxtra.core.inbox import APPROVE, REJECT, ItemKind
+from orxtra.engine.asking import ask
+from orxtra.engine.task import Task
+from orxtra.models.interface import Call, ToolSchema
+from orxtra.spec.agents import BUILT_IN_TOOLS, AgentSpec, ToolRules
+from orxtra.workspace.executor import Place
+
+READING = (files.read, files.glob, files.grep)
+WRITING = (files.write, files.edit, files.delete)
+BOUNDARIES = ("start_task", "end_task")
+
+
+def allows(rules: ToolRules, name: str) -> bool:
+    return _fits(name, rules.allow) and not _fits(name, rules.deny)
+
+
+@asynccontextmanager
+async def tools_of(task: Task, agent: AgentSpec, place: Place, *, read_only: bool) -> AsyncIterator[list[Tool]]:
+    """What the agent's file allows, of the tools that work on the world. Its MCP servers live as long as the block."""
+    rules, executor = agent.tools, task.run.executor
+    may_write = not read_only and any(allows(rules, each.name) for each in WRITING)
+    tools = [*READING, git_tool(may_write)]
+    async with AsyncExitStack() as servers:
+        if read_only:
+            tools.append(replace(talking.read_notepad, name=talking.notepad.name))
+        else:
+            tools += [*WRITING, shell_tool(rules.commands), talking.notepad, talking.ask]
+            for name, target in rules.python.items():
+                tools += [await python_tool(executor, place, name, target)] if allows(rules, name) else []
+            for server in rules.mcp:
+                mcp = await asyncio.to_thread(import_module, "orxtra.agent.tools.mcp")  # slow to import
+                tools += await servers.enter_async_context(
+                    mcp.mcp_tools(server, place.folder, executor.environment(place))
+                )
+        yield [each for each in tools if allows(rules, each.name)]
+
+
+class Toolbox:
+    def __init__(self, rules: ToolRules, tools: Iterable[Tool]) -> None:
+        self._rules = rules
+        self._tools = {each.name: each for each in tools}
+        self.schemas = [ToolSchema(each.name, each.description, each.parameters) for each in self._tools.values()]
+
+    async def run(self, use: Use, call: Call) -> str:
+        tool = self._named(call.name)
+        arguments = _arguments_for(tool, call.arguments)
+        # `approve = ["*"]` is about what an agent does, not about its saying that it has begun or finished.
+        if tool.name in self._rules.approve or (tool.name not in BOUNDARIES and _fits(tool.name, self._rules.approve)):
+            await _get_approval(use, tool, arguments)
+        return await tool.run(use, **arguments)
+
+    def _named(self, name: str) -> Tool:
+        if name in self._tools:
+            return self._tools[name]
+        forbidden = name in BUILT_IN_TOOLS or name in self._rules.python or _fits(name, self._rules.deny)
+        fault = f"you are not allowed to use the tool {name}" if forbidden else f"unknown tool {shorten(name, 200)!r}"
+        raise TaskError(f"{fault}. Your tools are: {', '.join(self._tools)}")
+
+
+def _arguments_for(tool: Tool, written: str) -> dict[str, Json]:
+    try:
+        arguments = parse_json(written.strip() or "{}")
+    except ValueError as error:
+        raise TaskError(f"the arguments of {tool.name} are not valid JSON, so it was not run: {error}") from None
+    if not isinstance(arguments, dict):
+        raise TaskError(f"wrong arguments for {tool.name}: they must be one JSON object")
+    if _faults(tool.parameters, arguments):  # many models write null for what they mean to leave out
+        arguments = {name: value for name, value in arguments.items() if value is not None}
+        if faults := _faults(tool.parameters, arguments):
+            raise TaskError(f"wrong arguments for {tool.name}, so it was not run: {'; '.join(faults)}")
+    return arguments
+
+
+def _faults(schema: Json, arguments: Json) -> list[str]:
+    # With an empty registry, a `$ref` to a URL is never fetched.
+    validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
+    try:
+        errors = list(islice(validator.iter_errors(arguments), 5))
+    except RecursionError:
+        return ["they are nested too deeply"]
+    except Exception:  # an MCP server's schema is broken, so the server must judge the arguments itself
+        return []
+    return [f"{'.'.join(map(str, each.path))}: {shorten(each.message, 200)}".removeprefix(": ") for each in errors]
+
+
+async def _get_approval(use: Use, tool: Tool, arguments: dict[str, Json]) -> None:
+    shown = shorten(json.dumps(arguments, ensure_ascii=False), 2000)
+    details = {"agent": use.agent.name, "tool": tool.name, "arguments": arguments}
+    question = f"May {use.agent.name} call {tool.name} with {shown}?"
+    item = await ask(use.task, use.key, ItemKind.APPROVAL, question, [APPROVE, REJECT], details)
+    if item.answer != APPROVE:
+        note = f" Their note: {item.note}" if item.note else ""
+        raise TaskError(f"a person rejected this call, so it was not run.{note}")
+
+
+def _fits(name: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)

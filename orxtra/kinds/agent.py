@@ -1,0 +1,53 @@
+"""`agent`: a conversation with a model, which works through tools and may make tasks of its own."""
+
+from orxtra.agent.boundaries import TaskBoundaries, pass_prechecks_once
+from orxtra.agent.briefing import conversation_for_attempt
+from orxtra.agent.children import Children, children_of
+from orxtra.agent.conversation import Conversation
+from orxtra.agent.guide import PLAIN_GUIDE, Guide
+from orxtra.agent.loop import converse
+from orxtra.agent.tools.delegation import delegation_tools
+from orxtra.agent.tools.toolbox import allows
+from orxtra.core.errors import TaskError
+from orxtra.engine.services import Kind
+from orxtra.engine.task import Task
+from orxtra.spec.plan import OwnSubtask, RunAgent, SchemaCheck
+
+
+class AgentKind(Kind[RunAgent]):
+    def __init__(self, guide: Guide = PLAIN_GUIDE) -> None:
+        self._guide = guide
+
+    def runs_own_prechecks(self, action: RunAgent) -> bool:
+        return action.agent.strict
+
+    async def perform(self, task: Task, action: RunAgent) -> None:
+        guide = self._guide
+        task.agent = agent = guide.choose_agent(task, action.agent)
+        if not agent.strict:
+            await pass_prechecks_once(task)  # in case it stands in for one that is
+        conversation = await conversation_for_attempt(task, agent, action.prompt, guide)
+        schema = next((check.schema for check in task.spec.postchecks if isinstance(check, SchemaCheck)), None)
+        async with children_of(task) as children:
+            _reopen_if_children_run_again(conversation, children)
+            tools = [each for each in delegation_tools(children, guide) if allows(agent.tools, each.name)]
+            tools += guide.extra_tools(task, agent)
+            boundaries = TaskBoundaries(children, agent, schema)
+            ending = await converse(agent, conversation, boundaries, tools=tools, guide=guide)
+        task.produce(ending.result)
+
+
+class OwnSubtaskKind(Kind[OwnSubtask]):
+    """Its maker does the work, between `start_task` and `end_task`. The engine takes it up only for its checks."""
+
+    async def perform(self, task: Task, action: OwnSubtask) -> None:
+        raise TaskError("an agent's own subtask has one attempt, in that agent's conversation", final=True)
+
+
+def _reopen_if_children_run_again(conversation: Conversation, children: Children) -> None:
+    """As after `resume --from` a child: what the agent concluded from the old result no longer stands."""
+    if conversation.progress.ending and (again := children.scheduler.open_tasks()):
+        names = ", ".join(child.name for child in again)
+        conversation.begin_turn(
+            conversation.progress.turn, f"These tasks are being done again: {names}. Then end your own task again."
+        )
