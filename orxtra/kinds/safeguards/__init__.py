@@ -3,7 +3,6 @@
 from fnmatch import fnmatchcase
 
 from orxtra.core.states import Origin
-from orxtra.engine.run import Run
 from orxtra.engine.safeguard import Safeguard
 from orxtra.engine.task import Task
 from orxtra.spec.agents import AgentSpec
@@ -14,7 +13,6 @@ WRITING_TOOLS = ("write", "edit", "delete", "create_task", "create_workflow")
 
 def safeguards_for(task: Task) -> list[Safeguard]:
     """In the order that their hooks are called."""
-    task.run.shared(entered).append(task)
     spec, confined = task.spec, _needs_confining(task)
     if not (spec.isolate or spec.protect or confined or _needs_a_diff(task)):
         return []
@@ -27,17 +25,12 @@ def safeguards_for(task: Task) -> list[Safeguard]:
 
     guards: list[Safeguard] = [Protect(task)] if spec.protect else []
     if confined:
-        guards.append(WritePaths(task, task.run.shared(entered)))
+        guards.append(WritePaths(task))
     guards.append(Diff(task))
     if not spec.isolate:
         return guards
     isolated = Isolated(task, spec.isolate)
     return [isolated, *guards, Landing(task, isolated, guards)]
-
-
-def entered(run: Run) -> list[Task]:
-    """Every task that this process has taken up, in order. It tells who else was at work when a file changed."""
-    return []
 
 
 def _needs_confining(task: Task) -> bool:

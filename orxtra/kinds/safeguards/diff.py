@@ -37,14 +37,14 @@ class Diff(Safeguard):
 
     async def inspect(self) -> None:
         await self._take()
+        await self._store_edits()
 
     async def land(self) -> None:
-        task, sites = self._task, self._task.run.shared(Sites)
-        if task.spec.postchecks:  # which may have made a fix
+        before = self._shown
+        if self._task.spec.postchecks:  # which may have made a fix
             await self._take()
-        if self._shown not in (None, self._start) and sites.repository and not sites.worktree_of(task):
-            with or_warn(task, "the run's edits could not be stored"):
-                await sites.workspace.store_edits()
+        if self._shown != before:
+            await self._store_edits()
 
     async def review(self) -> None:
         await self._take()
@@ -56,6 +56,13 @@ class Diff(Safeguard):
 
     async def discard(self) -> None:
         self._task.memo.discard(START)
+
+    async def _store_edits(self) -> None:
+        """What it did to the workspace itself must not be lost with this process."""
+        task, sites = self._task, self._task.run.shared(Sites)
+        if self._shown not in (None, self._start) and sites.repository and not sites.worktree_of(task):
+            with or_warn(task, "the run's edits could not be stored"):
+                await sites.workspace.store_edits()
 
     async def _take(self) -> None:
         if not self._start:

@@ -8,24 +8,23 @@ import posixpath
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from orxtra.core.errors import TaskError
+from orxtra.core.errors import TaskError, WorkLost
 from orxtra.core.files import Change
 from orxtra.core.limits import MAX_STORED_EDITS_BYTES, MIB
-from orxtra.core.states import Phase, State
-from orxtra.engine.lifecycle import begin_attempt
+from orxtra.core.states import Phase
 from orxtra.engine.safeguard import Safeguard
 from orxtra.engine.task import Task
 from orxtra.kinds.safeguards.common import is_paused, on_disk, or_warn
 from orxtra.kinds.safeguards.sites import LANDED, Site, Sites
-from orxtra.spec.plan import Isolation
+from orxtra.spec.plan import Isolation, RunCommand
 from orxtra.store.edits import Unmerged
-from orxtra.workspace import versions
 from orxtra.workspace.git.repository import Repository
 from orxtra.workspace.git.trees import MergeConflict
 from orxtra.workspace.git.worktree import Worktree
 from orxtra.workspace.survey import listed
 
 RECORD = "worktree"
+COMMAND_BEGAN = "the command began from"  # a tree
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +54,11 @@ class Isolated(Safeguard):
     def landed(self) -> bool:
         return bool(self._task.scratch.get(LANDED))
 
+    @property
+    def _reruns_whole(self) -> bool:
+        """Anything else goes on from where it was cut off: an agent, a checkpoint, or a person's `done`."""
+        return isinstance(self._task.spec.action, RunCommand) and self._task.spec.on_interrupt == "rerun"
+
     def note(self, **fields: Any) -> None:
         record = replace(self.record or Record(fields["base"]), **fields)
         self._task.memo[RECORD] = asdict(record)
@@ -63,6 +67,7 @@ class Isolated(Safeguard):
     def forget(self) -> None:
         with self._task.transaction():
             self._task.memo.discard(RECORD)
+            self._task.scratch.discard(COMMAND_BEGAN)
             self._unmerged.save([])
 
     async def prepare(self) -> None:
@@ -82,12 +87,13 @@ class Isolated(Safeguard):
         await on_disk(self.worktree.link, self.target.checkout.top)
         if task.phase is Phase.WORK:
             self.note(stored=None, unchecked=False)
+            if self._reruns_whole and not await self._undo_half_done_command():
+                task.scratch[COMMAND_BEGAN] = await on_disk(self.worktree.snapshot) if record else self.site.base
 
     async def move(self, base: str, old: str, new: str) -> None:
         """Put the work on top of a newer base: the files go from one tree to the other."""
         self.note(base=base, moving=[old, new], unchecked=True, stored=None, behind=False)
-        changes = await on_disk(self.worktree.trees.changes, old, new)
-        await on_disk(versions.apply, self.worktree.top, changes, keep=self.site.folder)
+        await on_disk(self.worktree.change, old, new)
         await on_disk(self.worktree.rebase, base)
         self.note(moving=None)
 
@@ -163,7 +169,7 @@ class Isolated(Safeguard):
         merged = await on_disk(trees.merge, then, now, work)
         self.note(built=False)
         await self._build(now)
-        await on_disk(lambda: versions.apply(self.worktree.top, trees.changes(now, merged), keep=self.site.folder))
+        await on_disk(self.worktree.change, now, merged)
         await on_disk(self.worktree.start_from, merged)
         self.note(base=now, built=True, behind=False, moving=None, unchecked=record.unchecked or then != now)
 
@@ -171,19 +177,23 @@ class Isolated(Safeguard):
         """This is no fault of the task's, and uses no retry."""
         task = self._task
         task.run.warn(f"it starts afresh: {why}", task=task.path)
-        with task.transaction():
-            self.forget()
-            if task.phase is not Phase.WORK or task.kind.resumable:  # what it has on record is no longer so
-                task.keep_error(why)
-                task.keep(checks=None)
-                task.force(State.ACTIVE)
-                begin_attempt(task)
+        self.forget()
+        if task.phase is not Phase.WORK or task.kind.resumable:  # it would go on from results that are gone
+            raise WorkLost(why)
         await self._create()
+
+    async def _undo_half_done_command(self) -> bool:
+        """So that running it again gives what running it once would have."""
+        if began := self._task.scratch.get(COMMAND_BEGAN):
+            await on_disk(self.worktree.change, await on_disk(self.worktree.snapshot), began)
+        return bool(began)
 
     async def _put_away(self) -> None:
         task = self._task
         if self.record and not self._open:  # never taken up, so it is as it was
             return
+        if task.phase is Phase.WORK and await self._undo_half_done_command():
+            task.scratch.discard(COMMAND_BEGAN)
         if objection := await self.store():
             task.run.warn(
                 f"its changes are only in {self.site.folder}, not in the state file: {objection}", task=task.path

@@ -21,14 +21,14 @@ STRAYS = "outside write_paths"  # for each file, a tree that has it as it was
 class WritePaths(Safeguard):
     """Only in a task's own worktree is a change known to be its own, so only there is it put back."""
 
-    def __init__(self, task: Task, entered: Sequence[Task]) -> None:
-        self._task, self._entered = task, entered
+    def __init__(self, task: Task) -> None:
+        self._task = task
         self._watching = False
 
     async def prepare(self) -> None:
         task, sites = self._task, self._task.run.shared(Sites)
         self._sites, self._prefix = sites, sites.repository.prefix if sites.repository else ""
-        self._at_work, self._mark = set(task.run.running), len(self._entered)
+        self._at_work, self._mark = set(task.run.running), len(task.run.began)
         site = sites.worktree_of(task)
         # After a crash, anyone may have changed the workspace. Nobody else goes into a worktree.
         before = task.scratch.get(BEFORE)
@@ -85,7 +85,7 @@ class WritePaths(Safeguard):
         """The tasks that were at work in the same folder. What they may write is not held against this one."""
         task = self._task
         owner = next((each for each in task.lineage() if each.spec.isolate), task.run.root)
-        for other in {*self._at_work, *self._entered[self._mark :], *task.run.running} - set(task.lineage()):
+        for other in {*self._at_work, *task.run.began[self._mark :], *task.run.running} - set(task.lineage()):
             lineage, spec = set(other.lineage()), other.spec
             idle = (other.kind.container or other.kind.only_waits) and not (spec.postchecks or spec.setup)
             if owner in lineage and task not in lineage and not idle:

@@ -67,7 +67,9 @@ def _parents(path: str) -> Iterator[str]:
 def _parsed(text: str) -> "GitIgnoreSpec":
     from pathspec import GitIgnoreSpec
 
-    return GitIgnoreSpec.from_lines(filter(_is_valid, text.split("\n")))
+    # To git, `a/**` is what lies in a. To pathspec it is a as well, and then nothing in it could be let back in.
+    lines = (f"{line}/*" if line.endswith("/**") else line for line in text.split("\n"))
+    return GitIgnoreSpec.from_lines(filter(_is_valid, lines))
 
 
 def _is_valid(line: str) -> bool:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from orxtra.core.errors import TaskError
+from orxtra.workspace import versions
 from orxtra.workspace.git.checkout import Checkout
 from orxtra.workspace.git.command import Git
 from orxtra.workspace.git.repository import Repository
@@ -55,6 +56,10 @@ class Worktree(Checkout):
         self._git("update-ref", "--no-deref", "HEAD", self._pinned(base))
         self._git("read-tree", base)
         self.start_from(base)
+
+    def change(self, old: str, new: str) -> None:
+        """Take its files from one tree to another. Doing so again finishes what a crash cut short."""
+        versions.apply(self.top, self.trees.changes(old, new), keep=self.top / self._repository.prefix)
 
     def link(self, source: Path) -> None:
         """Make each of `links` lead to the same path in another checkout."""
