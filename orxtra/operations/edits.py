@@ -3,6 +3,7 @@
 What these functions return is a list of warnings for the user.
 """
 
+from contextlib import suppress
 from pathlib import Path
 
 from orxtra.core.errors import Refused, TaskError
@@ -11,7 +12,7 @@ from orxtra.core.limits import MAX_STORED_EDITS_BYTES, MIB
 from orxtra.core.secrets import Secrets
 from orxtra.store.edits import Edits, EditsRow
 from orxtra.store.store import Store
-from orxtra.workspace.git.repository import Repository, require_merging
+from orxtra.workspace.git.repository import NoRepository, Repository, require_merging
 from orxtra.workspace.git.uncommitted import Uncommitted
 from orxtra.workspace.git.worktree import delete_folder, remove_worktree
 from orxtra.workspace.layout import Layout
@@ -31,11 +32,11 @@ def require_git(workspace: Path) -> None:
 
 def store_edits(store: Store, workspace: Path, run_id: str, secrets: Secrets) -> list[str]:
     """Store the commit and the uncommitted changes of a run that has stopped unfinished."""
-    if not (repository := Repository.around(workspace)):
-        return []
-    uncommitted = Uncommitted(repository, Layout(workspace, run_id), own_files(store.db.path))
     try:
+        uncommitted = Uncommitted(Repository.at(workspace), Layout(workspace, run_id), own_files(store.db.path))
         scan = uncommitted.scan(secrets, final=True)
+    except NoRepository:
+        return []
     except (TaskError, OSError) as error:
         return [f"the run's uncommitted changes could not be stored: {error}"]
     uncommitted.save(scan, Edits(store.db, run_id))
@@ -56,7 +57,7 @@ def reconcile(store: Store, workspace: Path, run_id: str, *, restore: bool = Fal
         return ["the run has no stored edits, so it goes on with the files here"] if restore else []
     if not (repository := Repository.around(workspace)):
         if not as_is:
-            raise Refused(_offer(run_id, stored, "this workspace is not in a git repository"))
+            raise Refused(_offer(run_id, stored, "git finds no repository here that it can use"))
         edits.delete()
         return []
     uncommitted = Uncommitted(repository, Layout(workspace, run_id), own_files(store.db.path))
@@ -83,10 +84,15 @@ def clean_up(store: Store, workspace: Path, run_id: str) -> None:
     layout, edits = Layout(workspace, run_id), Edits(store.db, run_id)
     if edits.get():
         edits.delete()
-    if (worktrees := layout.worktrees()) or layout.scratch.exists():
+    if not ((worktrees := layout.worktrees()) or layout.scratch.exists()):
+        return
+    with suppress(TaskError, OSError):  # what cannot be removed does no harm, and must not spoil a run's result
         repository = Repository.around(workspace)
         for top in {*worktrees, *_recorded(repository, layout)}:
-            remove_worktree(repository, top) if repository else delete_folder(top)
+            if repository:
+                remove_worktree(repository, top)
+            else:
+                delete_folder(top)
         delete_folder(layout.scratch)
 
 

@@ -24,6 +24,10 @@ class Layout:
         """Snapshots, and the copies of protected files. They serve only while the run is unfinished."""
         return self.workspace / STATE_FOLDER / "scratch" / self.run_id
 
+    @property
+    def protected(self) -> Path:
+        return self.scratch / "protected"
+
     def displaced_by(self, task_path: str) -> Path:
         return self.workspace / STATE_FOLDER / "displaced" / self.run_id / task_path
 

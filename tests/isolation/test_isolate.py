@@ -8,30 +8,10 @@ import pytest
 from orxtra.core.errors import Refused
 from orxtra.operations import upkeep
 from tests.isolation.looking import approve, diffs, files, git_state, leftovers, task, warnings
+from tests.isolation.sample import fill
 from tests.support.model_server import call, end
 
 ISOLATED = '[[tasks]]\nname = "edit"\nisolate = true\n'
-
-EVERY_KIND_OF_CHANGE = r"""
-printf 'more\r\n' >> crlf.txt; printf '\000\377' > binary.bin; chmod +x script.sh; echo changed > private.txt
-rm gone/only.txt; rmdir gone; ln -s crlf.txt link; mkdir -p new/deep; echo x > "new/deep/ä \"b\"
-c"; rm was-file; mkdir was-file; echo x > was-file/inside; rm -r was-folder; echo x > was-folder
-echo more >> draft.txt; echo more >> tracked.log
-"""
-
-
-def fill(project, keys, attributes="* text=auto\n"):
-    for name in ("script.sh", "gone/only.txt", "was-file", "was-folder/inside", "private.txt", "tracked.log"):
-        project.write(name, "text\n")
-    project.write(".gitattributes", attributes)
-    project.write("change.sh", EVERY_KIND_OF_CHANGE)
-    (project.folder / "crlf.txt").write_bytes(b"one\r\ntwo\r\n")
-    (project.folder / "private.txt").chmod(0o600)
-    project.workflow(keys)
-    project.commit_all()
-    project.write(".gitignore", "*.log\n")
-    project.write("draft.txt", "untracked\n")
-    project.write("ignored.log", "mine\n")
 
 
 def test_the_result_is_byte_for_byte_that_of_working_in_place(project, new_project):
@@ -356,3 +336,35 @@ def test_isolate_is_refused_without_a_repository_or_a_git_that_can_merge(project
     with pytest.raises(Refused, match=r"2\.38 or newer, and this is git version 2\.34\.1"):
         project.run()
     assert not project.has("ran")
+
+
+def as_linked_worktree(source, folder):
+    source.git("worktree", "add", "--quiet", str(folder))
+
+
+def as_shallow_sparse_clone(source, folder):
+    source.git("clone", "--quiet", "--depth=1", "--sparse", source.folder.as_uri(), str(folder))
+
+
+def with_a_submodule(source, folder):
+    source.git("clone", "--quiet", ".", str(folder))
+    source.git("-C", str(folder), "-c", "protocol.file.allow=always", "submodule", "--quiet", "add", "./", "vendor")
+
+
+def with_a_filter(source, folder):
+    source.git("clone", "--quiet", "-c", "filter.upper.clean=tr a-z A-Z", "-c", "core.autocrlf=true", ".", str(folder))
+    (folder / ".gitattributes").write_text("*.txt filter=upper\n")
+
+
+@pytest.mark.parametrize("make", [as_linked_worktree, as_shallow_sparse_clone, with_a_submodule, with_a_filter])
+def test_every_sort_of_checkout_gets_the_change_and_no_other(project, new_project, make):
+    project.write("deep/a.txt", "a\n")
+    project.workflow(ISOLATED + 'command = "git log -2 && git status && echo new > new.txt"\nprotect = "deep"')
+    project.commit_all()
+    project.commit_all()
+    checkout = new_project("checkout")
+    make(project, checkout.folder)
+    before = files(checkout.folder)
+    assert checkout.run().state == "completed"
+    after = files(checkout.folder)
+    assert after.pop("new.txt")[1] == b"new\n" and after == before

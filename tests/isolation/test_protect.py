@@ -168,6 +168,13 @@ def test_protection_travels(project, other_runner):
     assert not project.git("status", "--porcelain")
 
 
+def test_an_isolated_child_lands_nothing_by_cheating_on_what_its_group_protects(project):
+    project.workflow(GUARDED + 'subtasks = [{ name = "cheat", isolate = true, command = "rm -r tests; touch new" }]')
+    project.commit_all()
+    assert task(project.run(), "work/cheat").state == "escalated"
+    assert not project.git("status", "--porcelain") and not list(project.folder.glob(".orxtra/scratch/*/protected"))
+
+
 def test_a_person_may_mend_a_protected_file_before_resuming_a_failed_task(project):
     project.workflow(GUARDED + 'command = "true"\npostchecks.commands = "grep mended tests/exam.txt"')
     assert project.run().state == "failed"

@@ -6,7 +6,7 @@ import pytest
 from orxtra.core.errors import Refused
 from orxtra.workspace.git import uncommitted
 from tests.isolation.looking import approve, files, git_state, leftovers, query, task, warnings
-from tests.isolation.test_isolate import fill
+from tests.isolation.sample import fill
 
 EDIT_THEN_ASK = """
     pattern = "sequential"
@@ -94,9 +94,16 @@ def test_restore_names_the_commit_that_it_needs(paused, other_runner):
 
 def test_outside_git_only_as_is_goes_on(paused):
     shutil.rmtree(paused.folder / ".git")
-    with pytest.raises(Refused, match="not in a git repository"):
+    with pytest.raises(Refused, match="no repository here"):
         paused.resume(restore=True)
     assert paused.resume(as_is=True).state == "completed"
+
+
+def test_a_repository_that_git_cannot_open_is_not_passed_over_in_silence(project):
+    project.write("change.sh")
+    project.write(".git", "gitdir: nowhere\n")
+    project.workflow(EDIT_THEN_ASK)
+    assert project.run().state == "waiting" and "could not be stored" in warnings(project)
 
 
 def test_edits_over_the_limit_are_not_stored_in_part(project, other_runner, monkeypatch):

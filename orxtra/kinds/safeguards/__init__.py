@@ -23,7 +23,8 @@ def safeguards_for(task: Task) -> list[Safeguard]:
     from orxtra.kinds.safeguards.protect import Protect
     from orxtra.kinds.safeguards.write_paths import WritePaths
 
-    guards: list[Safeguard] = [Protect(task)] if spec.protect else []
+    protects = any(each.spec.protect for each in (task.lineage() if spec.isolate else [task]))
+    guards: list[Safeguard] = [Protect(task)] if protects else []
     if confined:
         guards.append(WritePaths(task))
     guards.append(Diff(task))

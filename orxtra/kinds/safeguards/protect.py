@@ -2,12 +2,13 @@
 
 import asyncio
 import posixpath
+import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from orxtra.core.errors import TaskError
 from orxtra.core.states import Phase
-from orxtra.engine.confinement import own_protected
+from orxtra.engine.confinement import own_protected, protected
 from orxtra.engine.run import Run
 from orxtra.engine.safeguard import Safeguard
 from orxtra.engine.task import Task
@@ -30,6 +31,11 @@ class Watch:
 
 
 def _watches(run: Run) -> dict[Path, Watch]:
+    @run.cleanup.callback
+    def drop_copies() -> None:
+        if not run.stopping or run.stopping.cancels:  # no baseline is left that needs them
+            shutil.rmtree(run.shared(Sites).layout.protected, ignore_errors=True)
+
     return {}
 
 
@@ -41,7 +47,7 @@ class Protect(Safeguard):
 
     async def prepare(self) -> None:
         task, sites = self._task, self._task.run.shared(Sites)
-        keeper = Keeper(task.folder, sites.layout.scratch / "protected", sites.own_files)
+        keeper = Keeper(task.folder, sites.layout.protected, sites.own_files)
         watch = self._watch = task.run.shared(_watches).setdefault(task.folder, Watch(keeper))
         # A worktree that has moved to a newer base holds other tasks' changes, which are not to be undone.
         base = site.base if (site := sites.worktree_of(task)) else None
@@ -100,7 +106,8 @@ class Protect(Safeguard):
             task.run.warn(message, task=task.path)
 
     def _patterns(self) -> list[str]:
-        patterns = own_protected(self._task)
+        """A group would notice too late what an isolated child has done: by then it has been merged."""
+        patterns = list(protected(self._task)) if self._task.spec.isolate else own_protected(self._task)
         for pattern in patterns:
             if posixpath.normpath(pattern).split("/")[0] in ("", ".."):
                 raise TaskError(f"protect takes paths from the workspace, and {pattern!r} is not one", final=True)

@@ -1,5 +1,6 @@
 """A folder of files that can be turned into a git tree, again and again, at the cost of what has changed."""
 
+import os
 import threading
 from collections.abc import Collection
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from orxtra.core.errors import TaskError
 from orxtra.core.limits import MIB
 from orxtra.workspace.git.command import Git, GitError, joined
-from orxtra.workspace.git.repository import untracked
+from orxtra.workspace.git.repository import list_files
 from orxtra.workspace.git.trees import Trees
 from orxtra.workspace.survey import Identity, Signature, existing, signature
 
@@ -39,7 +40,7 @@ class Checkout:
     ) -> None:
         """`git` says what is tracked and what is ignored. With none, the `.gitignore` files do."""
         self.trees, self.top, self.links = trees, top, frozenset(links)
-        self._index = trees.home / f"{name}.index"
+        self._index = trees.home / f"{name}.{os.getpid()}.index"  # a killed owner's git may still be writing its own
         self._indexer = trees.git_in(top, self._index)
         self._git = git or trees.git_in(top, trees.home / "empty.index")
         self._own_files, self._limited = own_files, limited
@@ -90,7 +91,7 @@ class Checkout:
     def _survey(self) -> dict[str, Signature | None]:
         # A diff has no use for the content of large files, and git would have to store it.
         wanted = [":(exclude,attr:filter=lfs)"] if self._limited else []
-        tracked, others = self._git.paths("ls-files", "-z", *wanted), untracked(self._git)
+        tracked, others = list_files(self._git, *wanted)
         if self._limited and len(others) > MOST_UNTRACKED_FILES:
             raise TooLarge
         found = dict(existing(self.top, {*tracked, *others, *self._indexed} - self.links, self._own_files))

@@ -44,6 +44,8 @@ class IgnoreRules:
 
     def fit(self, path: str) -> bool:
         """Whether the rules ignore the path itself, whatever they say of its folders. A folder's ends in "/"."""
+        if not self.texts:
+            return False
         full = self.prefix + path
         for parent in reversed(list(_parents(full.removesuffix("/")))):
             if parent in self.texts:

@@ -14,6 +14,10 @@ from orxtra.workspace.survey import is_litter
 MERGES_WITHOUT_A_CHECKOUT = (2, 38)  # git merge-tree --write-tree
 
 
+class NoRepository(GitError):
+    """As opposed to one that git will not open."""
+
+
 @dataclass(frozen=True, slots=True)
 class Repository:
     top: Path  # the root of the checkout
@@ -28,16 +32,16 @@ class Repository:
         """Raises `GitError`, with the reason, when the workspace is not part of one."""
         workspace = workspace.resolve()
         if not any(os.path.lexists(folder / ".git") for folder in (workspace, *workspace.parents)):
-            raise GitError(f"{workspace} is not in a git repository")
+            raise NoRepository(f"{workspace} is not in a git repository")
         git = Git(workspace)
         asked = ["--show-cdup", "--show-prefix", "--git-common-dir", "--git-path", "objects", "--git-path", "index"]
         answers = git.line("rev-parse", *asked, "--show-object-format").split("\n")
         if len(answers) != 6:
-            raise GitError(f"{workspace} is not in the checkout of a git repository")
+            raise NoRepository(f"{workspace} is not in the checkout of a git repository")
         up, prefix, common, objects, index, object_format = answers
         top, *private = ((workspace / each).resolve() for each in (up, common, objects, index))
         if prefix and git("check-ignore", ".", fine=(0, 1)):
-            raise GitError(f"{workspace} is ignored by the git repository at {top}")
+            raise NoRepository(f"{workspace} is ignored by the git repository at {top}")
         return cls(top, prefix, private[0], private[1], private[2], object_format)
 
     @classmethod
@@ -75,23 +79,33 @@ class Repository:
         return {entry[2:] for entry in self.git.paths("ls-files", "-z", "-v") if entry[0] == "H"}
 
     def untracked(self) -> set[str]:
-        return untracked(self.git)
+        return list_files(self.git)[1]
 
     def pin(self, name: str, commit: str) -> None:
         """Keep a commit from git's garbage collection."""
-        self.git("update-ref", f"refs/orxtra/{name}", commit)
+        self.git("update-ref", self._unlocked_ref(name), commit)
 
     def unpin(self, name: str) -> None:
-        self.git("update-ref", "-d", f"refs/orxtra/{name}")
+        self.git("update-ref", "-d", self._unlocked_ref(name))
 
     def pins(self, pattern: str) -> list[str]:
         return self.git.line("for-each-ref", "--format=%(refname:lstrip=2)", f"refs/orxtra/{pattern}").split()
 
+    def _unlocked_ref(self, name: str) -> str:
+        """Only the run's owner writes it, so a lock is one that a crash left."""
+        with suppress(OSError):
+            (self.common / f"refs/orxtra/{name}.lock").unlink()
+        return f"refs/orxtra/{name}"
 
-def untracked(git: Git) -> set[str]:
-    """The files that are neither tracked nor ignored. Git lists a repository inside this one as `name/`."""
-    listed = git.paths("ls-files", "-z", "--others", "--exclude-standard", "--exclude=.orxtra/")
-    return {path for path in listed if not path.endswith("/") and not is_litter(path)}
+
+def list_files(git: Git, *pathspec: str) -> tuple[list[str], set[str]]:
+    """The tracked files, and those that are neither tracked nor ignored."""
+    options = ["-z", "-t", "--cached", "--others", "--exclude-standard", "--exclude=.orxtra/"]
+    entries = git.paths("ls-files", *options, "--", *pathspec)
+    others = (entry[2:] for entry in entries if entry[0] == "?")
+    # Git lists a repository inside this one as `name/`.
+    untracked = {path for path in others if not path.endswith("/") and not is_litter(path)}
+    return [entry[2:] for entry in entries if entry[0] != "?"], untracked
 
 
 def require_merging(folder: Path) -> None:

@@ -94,7 +94,8 @@ def remove_worktree(repository: Repository, top: Path) -> None:
 
 def delete_folder(folder: Path) -> None:
     """Read-only folders inside it go too. Links are not followed."""
-    shutil.rmtree(folder, ignore_errors=True)
+    for _ in range(3):  # the git of a killed owner may still be filling it
+        shutil.rmtree(folder, ignore_errors=True)
     if folder.exists():
         for inside, names, _ in os.walk(folder):
             for name in names:
