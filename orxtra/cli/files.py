@@ -19,11 +19,9 @@ def init(ctx: typer.Context, as_json: JsonFlag = False) -> None:
     """Write a starter workspace in the current folder. It runs with no key, and nothing is overwritten."""
     with open_session(ctx) as session:
         done = files.init(session, Path.cwd())
-    lines: list[Line] = [
-        *([("wrote ", "green"), name] for name in done.written),
-        *([("kept  ", "yellow"), name] for name in done.kept),
-        *next_steps(["run workflows/hello.toml"], ctx.obj.program),
-    ]
+    lines: list[Line] = [[f"wrote {name}"] for name in done.written]
+    lines += [[f"kept {name}, which was there already"] for name in done.kept]
+    lines += next_steps(["run workflows/hello.toml"], ctx.obj.program)
     report(done, lines, as_json)
 
 

@@ -119,7 +119,8 @@ def _resolve(ctx: typer.Context, respond: Callable[[Session], InboxItem], resume
         if not resume:
             report(item, [_confirmation(item), *_how_to_go_on(session, [item], ctx.obj.program)], as_json)
             return
-    from orxtra.cli.running import Showing, go_on
+    from orxtra.cli.running import go_on
+    from orxtra.cli.watching import Showing
 
     err.show([_confirmation(item)])
     go_on(ctx, item.run_id, RunOptions(), Showing(as_json=as_json))

@@ -1,29 +1,24 @@
 """Changes to the state file from outside any run: firing an event, and removing old runs."""
 
 import os
-import re
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from orxtra.core.access import Scope
 from orxtra.core.data import Json
-from orxtra.core.errors import NotFound, Owned, Refused
-from orxtra.core.events import OWN_PREFIXES, Event
+from orxtra.core.errors import NotFound, Owned
+from orxtra.core.event_types import check_emittable
+from orxtra.core.events import Event
 from orxtra.core.secrets import Secrets
 from orxtra.operations.session import Session, operation
 from orxtra.store.jobs import Jobs
-
-EVENT_TYPE = re.compile(r"[^\s\x00-\x1f\x7f-\x9f]{1,200}")
 
 
 @operation(Scope.EVENTS_WRITE)
 def emit(session: Session, type: str, data: Json = None, run: str | None = None) -> Event:
     """Fire an event for one run or, with no `run`, for all."""
-    if not EVENT_TYPE.fullmatch(type):
-        raise Refused(f"{type[:80]!r} is not an event type: give one word of up to 200 characters, such as build.done")
-    if type.startswith(OWN_PREFIXES):
-        raise Refused(f"only orxtra itself emits the types that begin with {type.partition('.')[0] + '.'!r}")
+    check_emittable(type)
     store = session.store if run is None else session.existing_store
     masked = Secrets(os.environ).mask_data({} if data is None else data)
     with store.transaction():

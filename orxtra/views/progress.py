@@ -48,9 +48,9 @@ def describe(event: Event) -> Line:
 def _task_state(state: State) -> Callable[[Json], Line]:
     def wording(data: Json) -> Line:
         facts = [
-            state.ended and data.get("duration_ms") is not None and duration(data["duration_ms"] / 1000),
-            state.ended and data.get("cost_usd", 0) != 0 and money(data["cost_usd"]),
-            data.get("attempt", 0) > 1 and f"attempt {data['attempt']}",
+            "" if data.get("duration_ms") is None else duration(data["duration_ms"] / 1000),
+            "" if data.get("cost_usd", 0) == 0 else money(data["cost_usd"]),
+            f"attempt {data['attempt']}" if data["attempt"] > 1 else "",
         ]
         waiting = f", waiting for {WAITS_FOR[data['reason']]}" if data.get("reason") else ""
         aside = ", ".join(filter(None, facts))
