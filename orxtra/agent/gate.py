@@ -5,9 +5,10 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
-from orxtra.core.states import Reason, State
-from orxtra.engine.budgets import Reservation
+from orxtra.core.states import Reason
+from orxtra.engine.budget_keeper import Reservation
 from orxtra.engine.task import Task
+from orxtra.engine.timeouts import clocks_stopped
 from orxtra.models.interface import Denied
 
 LONGEST_HOLD = 300  # beyond this, a fallback or a later resume serves better than waiting
@@ -59,12 +60,9 @@ class Gate:
         if not self._places.locked():
             await self._take_place(task)
             return
-        if task.clock:  # the time in the queue is not the task's
-            task.clock.follow(State.SUSPENDED)
-        async with task.run.slots.set_aside(task):
-            await self._take_place(task)
-        if task.clock:
-            task.clock.follow(task.state)
+        with clocks_stopped(task):  # the time in the queue is not the task's
+            async with task.run.slots.set_aside(task):
+                await self._take_place(task)
 
     async def _take_place(self, task: Task) -> None:
         await self._places.acquire()

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from orxtra.core.data import Json
 from orxtra.core.events import run_principal
 from orxtra.core.secrets import Secrets
-from orxtra.engine.budgets import Budgets
+from orxtra.engine.budget_keeper import BudgetKeeper
 from orxtra.engine.ledger import Ledger
 from orxtra.engine.services import Services
 from orxtra.engine.slots import Slots
@@ -63,7 +63,7 @@ class Run:
         self.slots = Slots(jobs or plan.root.max_concurrency or DEFAULT_JOBS)
         self.waits = Waits(self)
         self.ledger = Ledger(store, row.id)
-        self.budgets = Budgets(self, period_caps)
+        self.budgets = BudgetKeeper(self, period_caps)
 
         self.running: set[Task] = set()
         self.began: list[Task] = []  # each time that a task has begun or taken up an attempt, in order

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
+from orxtra.core.data import holds_pairs
 from orxtra.core.errors import TaskError
 from orxtra.core.inbox import ItemKind
 from orxtra.core.money import ZERO, Spending, dollars
@@ -29,7 +30,7 @@ OTHER_RUNS_POLL = 0.2
 class Reservation:
     """The worst case of one request in flight."""
 
-    budgets: "Budgets"
+    keeper: "BudgetKeeper"
     id: int
     task: Task
     agent: AgentSpec | None
@@ -39,10 +40,10 @@ class Reservation:
 
     def settle(self, spent: Spending | None) -> None:
         """Book what it cost or, when nobody knows, the worst case. This joins the caller's transaction."""
-        self.budgets.settle(self, spent or replace(self.worst, estimated=True))
+        self.keeper.settle(self, spent or replace(self.worst, estimated=True))
 
 
-class Budgets:
+class BudgetKeeper:
     def __init__(self, run: "Run", period_caps: Mapping[str, Decimal]) -> None:
         self._run, self._store, self._period_caps = run, run.store, period_caps
         self._given = run.store.budgets.given_in(run.id)
@@ -111,6 +112,8 @@ class Budgets:
             # One transaction, so that two processes cannot both take the last of a day's budget.
             with self._store.transaction(durable=bool(cost and self.enclosing(task, agent))):
                 budgets = self.enclosing(task, agent)
+                if budgets and worst.unpriced:  # a reload can bring one under an amount that was given earlier
+                    raise TaskError(f"{model} has no known price, so {budgets[0].label} cannot hold it", final=True)
                 short = next((budget for budget in budgets if self._is_short(budget, cost)), None)
                 crowded = cost and any(
                     each.reserves and each.spent + self._reserved(each, live=True) + cost > each.amount
@@ -174,9 +177,12 @@ class Budgets:
         await task.wait(Reason.BUDGET, changed, [Topic("budget.changed", {"scope": budget.scope})], budget.renewed_at)
 
     def _ask_for_more(self, budget: Budget, standing: str) -> None:
+        """One item for each budget. That of yesterday, or of an amount that a file no longer says, gives way."""
         inbox, path = self._store.inbox, budget.holder.path or None if budget.holder else None
-        asked = inbox.open_items(run_id=self._run.id, task=path, kind=ItemKind.BUDGET)
-        if all(item.details["scope"] != budget.scope for item in asked):
+        open_items = inbox.open_items(run_id=self._run.id, task=path, kind=ItemKind.BUDGET)
+        asked = [item for item in open_items if item.details.get("budget") == budget.label]
+        if not any(holds_pairs(item.details, {"scope": budget.scope, "amount_usd": float(budget.amount)}) for item in asked):
+            inbox.withdraw(asked)
             question = f"{standing[0].upper()}{standing[1:]}. What is its new total, in US dollars?"
             declared = None if budget.declared is None else str(budget.declared)
             inbox.open(self._run.id, path, ItemKind.BUDGET, question, [], budget.figures() | {"declared": declared})
@@ -197,7 +203,8 @@ class Budgets:
 
     def _end_grace(self, budget: Budget) -> None:
         self._in_grace.discard(budget.scope)
-        if self._store.budgets.amount(budget.scope, budget.declared) == budget.amount:
+        still_spending = not (budget.holder and budget.holder.state.ended)
+        if still_spending and self._store.budgets.amount(budget.scope, budget.declared) == budget.amount:
             self._run.cancel_over_budget()
 
 
