@@ -6,6 +6,7 @@ from pathlib import Path
 
 from orxtra.core.secrets import is_secret
 from orxtra.workspace.executor import Place
+from orxtra.workspace.git.command import REDIRECTING
 
 # Loading litellm sets these in our process. Tasks get them as they were before that.
 LITELLM_SETTINGS = ("LITELLM_LOCAL_MODEL_COST_MAP", "LITELLM_OFFLINE_MODE", "LITELLM_MODE", "TIKTOKEN_CACHE_DIR")
@@ -23,6 +24,8 @@ def environment_at(place: Place, base: Mapping[str, str], workspace: Path) -> di
             name: value for name, value in variables.items() if name in rule.passed or not is_secret(name, rule.listed)
         }
     if place.folder != workspace:
+        for name in set(REDIRECTING) - place.env.keys():
+            variables.pop(name, None)
         # An editable install points at the workspace, but checks must test the worktree's code.
         folders = [str(place.folder), str(place.folder / "src"), variables.get("PYTHONPATH")]
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
