@@ -66,7 +66,7 @@ class Queue:
     def retry(self, job: JobRow, principal: str) -> None:
         """Make it due now, with all its attempts."""
         with self._store.transaction():
-            self.jobs.update(job.number, due=time.time(), failures=0, error=None)
+            self.jobs.update(job.number, due=time.time(), failures=0)
             if job.run_id and job.run_state is not RunState.QUEUED:
                 self._store.runs.move(job.run_id, RunState.QUEUED, principal=principal, cancelled_by=None)
 

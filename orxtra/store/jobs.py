@@ -14,7 +14,7 @@ from orxtra.store.runs import RunRow, as_run
 DELIVERY_PREFIX = "delivery-"
 
 # A delivery is routine, and is listed among the jobs only once it has failed.
-LISTED = "(run_id IS NOT NULL OR failures)"
+LISTED = "(run_id IS NOT NULL OR error IS NOT NULL)"
 
 
 class JobState(StrEnum):
