@@ -3,12 +3,13 @@
 import os
 import re
 
+from orxtra.core.access import Scope
 from orxtra.core.data import parse_json
 from orxtra.core.errors import Forbidden, Refused
 from orxtra.core.events import Event
 from orxtra.core.principals import SOURCE
 from orxtra.core.secrets import Secrets
-from orxtra.operations.session import Scope, Session, operation
+from orxtra.operations.session import Session, operation
 from orxtra.store.principals import Principals
 
 HOOK_NAME = re.compile(r"[\w.-]{1,100}", re.ASCII)

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from orxtra.core.access import Scope
 from orxtra.core.data import Json
 from orxtra.core.errors import Conflict, Owned, Refused
 from orxtra.core.events import iso_time
 from orxtra.core.states import RunState
 from orxtra.dispatch.queue import MAX_ATTEMPTS, Queue, is_stalled
-from orxtra.operations.session import Scope, Session, operation
+from orxtra.operations.session import Session, operation
 from orxtra.spec.plan import Plan
 from orxtra.store.jobs import JobRow, Jobs, JobState
 

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
+from orxtra.core.access import Scope
 from orxtra.core.errors import Refused
 from orxtra.core.events import iso_time
 from orxtra.core.principals import BUILT_IN_KINDS, CONSUMER, check_principal, consumer_principal, source_principal
 from orxtra.dispatch import identity
-from orxtra.operations.session import Scope, Session, operation
+from orxtra.operations.session import Session, operation
 from orxtra.spec.config import load_config
 from orxtra.store.principals import ConsumerRow, Principals, SourceRow
 from orxtra.store.subscriptions import Subscriptions

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from orxtra.core.access import Scope
 from orxtra.core.data import Json
 from orxtra.core.errors import Refused
 from orxtra.core.events import iso_time
@@ -11,7 +12,7 @@ from orxtra.dispatch.identity import checked_name
 from orxtra.dispatch.queue import MAX_ATTEMPTS
 from orxtra.dispatch.timing import due_after, moment_written, zone_named
 from orxtra.operations.jobs import check_job
-from orxtra.operations.session import Scope, Session, operation
+from orxtra.operations.session import Session, operation
 from orxtra.store.schedules import ScheduleRow, Schedules
 
 SHORTEST_INTERVAL = 0.1

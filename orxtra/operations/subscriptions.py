@@ -6,6 +6,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from orxtra.core.access import Scope
 from orxtra.core.data import Json
 from orxtra.core.errors import NotFound, Refused
 from orxtra.core.events import iso_time
@@ -13,7 +14,7 @@ from orxtra.core.principals import source_principal
 from orxtra.core.secrets import Secrets
 from orxtra.dispatch.identity import consumer_named
 from orxtra.dispatch.submitting import workflow_inside
-from orxtra.operations.session import Scope, Session, operation
+from orxtra.operations.session import Session, operation
 from orxtra.spec.subscriptions import (
     KINDS,
     Emit,

@@ -1,10 +1,11 @@
 """Making a worker, which is handed the means to resume a run."""
 
+from orxtra.core.access import Scope
 from orxtra.core.errors import Refused
 from orxtra.dispatch.worker import CONCURRENCY, POLL, Worker
 from orxtra.operations.execution import resume
 from orxtra.operations.options import RunOptions
-from orxtra.operations.session import Scope, Session, operation
+from orxtra.operations.session import Session, operation
 
 
 @operation(Scope.RUNS_MANAGE)

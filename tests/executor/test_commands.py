@@ -22,6 +22,10 @@ def test_a_command_gives_its_code_and_both_streams(driver):
     assert driver.run("kill -KILL $$").code == -signal.SIGKILL
 
 
+def test_the_shell_is_found_whatever_the_path(driver):
+    assert driver.run("echo $PATH", env={"PATH": "bin"}).stdout == "bin\n"
+
+
 def test_a_merged_transcript_keeps_the_order(driver):
     assert driver.run("echo 1; echo 2 >&2; echo 3 >/dev/stdout", Transcript(merged=True)).stdout == "1\n2\n3\n"
 

@@ -42,6 +42,8 @@ class Process:
             stdout, stderr = self._pipes.capture(transcript)
             self._popen = subprocess.Popen(
                 argv,
+                # As make does. It saves a search of the PATH, which a task may also have replaced.
+                executable="/bin/sh" if argv[0] == "sh" else None,
                 cwd=cwd,
                 env={**env, "PWD": str(cwd), MARK_VARIABLE: self._entry.mark},
                 stdin=self._pipes.feed(stdin.encode(errors="replace")) if stdin else subprocess.DEVNULL,
