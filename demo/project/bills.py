@@ -1,0 +1,3 @@
+def split(cents: int, people: int) -> list[int]:
+    """Share a bill as evenly as whole cents allow."""
+    return [cents // people] * people

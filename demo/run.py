@@ -1,0 +1,65 @@
+"""`make demo`: an agent mends a failing test in a scratch copy of demo/project, with scripted replies."""
+
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from rich.console import Console
+
+PROJECT = Path(__file__).with_name("project")
+PROGRAMS = Path(sys.executable).parent
+GIT_SETTINGS = {"user.name": "demo", "user.email": "demo@example.invalid", "commit.gpgsign": "false"}
+WAITING = 3
+
+console = Console(markup=False, highlight=False, soft_wrap=True)
+
+
+def main() -> None:
+    folder = scratch_repository()
+
+    def step(story: str, command: str, *, expect: int = 0) -> None:
+        console.print(f"\n{story}", style="bold")
+        console.print(f"$ {command}", style="cyan")
+        program, *arguments = shlex.split(command)
+        code = subprocess.call([PROGRAMS / program, *arguments], cwd=folder)
+        if code != expect:
+            sys.exit(f"The demo stops here: `{command}` exited with {code}, not {expect}.")
+
+    console.print(f"A scratch repository: {folder}")
+    console.print("The agents' replies are scripted, so no key is needed.\nTheir tools and the checks are real.")
+    step("1. A test fails.", "python -B -m unittest --quiet", expect=1)
+    step(
+        "2. An agent fixes the code. The tests reject its first try and pass its second.\n"
+        "   A reviewer accepts it, and the run stops for a person with exit code 3.",
+        "orxtra run workflow.toml",
+        expect=WAITING,
+    )
+    step("3. Nothing is running now. Approve, today or next week.", "orxtra inbox approve 1")
+    step("4. The run goes on where it was, and repeats nothing.", "orxtra resume latest")
+    show_what_next(folder)
+
+
+def scratch_repository() -> Path:
+    folder = Path(tempfile.mkdtemp(prefix="orxtra-demo-"))
+    shutil.copytree(PROJECT, folder, dirs_exist_ok=True)
+    settings = [["config", name, value] for name, value in GIT_SETTINGS.items()]
+    for arguments in [["init", "--quiet"], *settings, ["add", "."], ["commit", "--quiet", "--message", "Split bills"]]:
+        subprocess.run(["git", *arguments], cwd=folder, check=True)
+    return folder
+
+
+def show_what_next(folder: Path) -> None:
+    console.print("\nRead the conversations, or put the bug back and run it again:", style="bold")
+    console.print(f"  source {shlex.quote(str(PROGRAMS / 'activate'))} && cd {shlex.quote(str(folder))}")
+    console.print("  orxtra logs latest fix")
+    console.print("  git revert --no-edit HEAD && orxtra run workflow.toml")
+    console.print("\nThose replies were scripted. For a real model, change one line of categories.toml:", style="bold")
+    console.print('  default = "anthropic/claude-sonnet-4-6"   # with ANTHROPIC_API_KEY set')
+    console.print('  default = "openai/local"                  # a local server, on port 8080')
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,26 @@
+"""The manual's pages, and the blocks of code in them."""
+
+import re
+
+from tests.support.project import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+FILE_NAME = re.compile(r"# ([\w./-]+\.\w+)\n")
+
+
+def text(page):
+    return page.read_text(encoding="utf-8")
+
+
+def blocks(page, language):
+    return [body for found, body in FENCE.findall(text(page)) if found == language]
+
+
+def files(page):
+    """The blocks whose first line is a comment with a file's name."""
+    return [(name[1], body) for _, body in FENCE.findall(text(page)) if (name := FILE_NAME.match(body))]
+
+
+def prose(page):
+    return FENCE.sub("", text(page))
