@@ -59,7 +59,8 @@ class Ownership:
     async def take_over(self, stored: Plan, inputs: dict[str, Json]) -> None:
         """Resume. `stored` is the plan that the run's rows were made for."""
         store, row, options = self._store, self._row, self._options
-        wanted = {self._task_id(path): Again.ALL for path in options.from_paths}
+        wanted = dict.fromkeys(store.inbox.contradicted_tasks(row.id), Again.ENDING)
+        wanted |= {self._task_id(path): Again.ALL for path in options.from_paths}
         await asyncio.to_thread(end_leftovers, self._trail)
         notices = edits.reconcile(store, self._workspace, row.id, restore=options.restore, as_is=options.as_is)
         if not options.reload and (changed := changed_files(stored.definition, self._workspace)):
@@ -90,7 +91,8 @@ class Ownership:
         from orxtra.workspace import cluster
 
         resources = {spec.runs_on for spec in walk(self._plan.root) if spec.runs_on}
-        return await cluster.connect(self._options.cluster, self._workspace, self._trail, resources)
+        secrets = secrets_of(self._plan).listed
+        return await cluster.connect(self._options.cluster, self._workspace, self._trail, resources, secrets)
 
     def _load(self, plan: Plan, executor: Executor) -> Run:
         return Run(

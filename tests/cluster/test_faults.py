@@ -8,8 +8,7 @@ import pytest
 
 from orxtra import TaskContext
 from orxtra.core.errors import Refused, Unavailable, WorkLost
-from tests.executor.driving import is_alive
-from tests.support.project import eventually
+from tests.support.project import eventually, is_alive
 
 
 @pytest.fixture

@@ -1,13 +1,11 @@
 """Whole runs with `--cluster`."""
 
-import json
 import os
 import signal
 
 import pytest
 
-from tests.executor.driving import is_alive
-from tests.support.project import block_until, eventually
+from tests.support.project import block_until, eventually, is_alive
 
 pytest.importorskip("distributed")
 
@@ -27,11 +25,6 @@ def start_number(project, number):
     eventually(lambda: len(project.lines("started")) >= number)
     worker, command = project.lines("started")[number - 1].split()
     return int(worker.rpartition(":")[2]), int(command)
-
-
-def events(project, kind):
-    lines = project.cli("events", "latest", "--json").stdout.splitlines()
-    return [event for event in map(json.loads, lines) if event["type"] == kind]
 
 
 def test_commands_callables_and_checks_with_fixes_run_on_workers(steady, project):
@@ -73,6 +66,12 @@ def test_commands_callables_and_checks_with_fixes_run_on_workers(steady, project
     assert project.read("by-command") == project.read("by-script") == steady.gpu.name
 
 
+def test_a_listed_secret_is_masked_although_only_the_worker_knows_its_value(steady, project, monkeypatch):
+    monkeypatch.setenv("DSN", "the-owners-own")
+    project.workflow("secrets = ['DSN']\n[[tasks]]\nname = 'show'\nruns_on = 'gpu'\ncommand = 'echo $DSN'")
+    assert project.run(cluster=steady.address).tasks[0].output == "[secret masked]"
+
+
 def test_a_timeout_ends_the_remote_process_but_does_not_run_in_the_queue(steady, project):
     project.workflow("""
         [[tasks]]
@@ -101,7 +100,7 @@ def test_a_killed_local_worker_is_replaced_and_its_task_runs_again(project):
 
     ended = run.wait()
     assert (ended.code, ended.json["tasks"][0]["state"]) == (0, "completed")
-    assert len(events(project, "task.interrupted")) == 1
+    assert len(project.events("task.interrupted")) == 1
     assert not project.has("overlapped") and not is_alive(replacement)
     assert "Traceback" not in ended.stderr
 

@@ -9,8 +9,8 @@ from orxtra import TaskContext
 from orxtra.core.errors import TaskError, WorkLost
 from orxtra.workspace.capture import Transcript
 from orxtra.workspace.executor import Command, Withholding
-from tests.executor.driving import Ran, is_alive, shell
-from tests.support.project import block_until
+from tests.executor.driving import Ran, shell
+from tests.support.project import block_until, is_alive
 
 WHO = "printf %s $ORXTRA_WORKER"
 

@@ -4,8 +4,6 @@ import asyncio
 import time
 from dataclasses import dataclass
 
-import psutil
-
 from orxtra.workspace.capture import Transcript
 from orxtra.workspace.executor import Command, Place
 from tests.support.project import PATIENCE
@@ -75,10 +73,3 @@ class Driver:
 
 def shell(script, **keys):
     return Command(argv=["sh", "-c", script], **keys)
-
-
-def is_alive(pid):
-    try:
-        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False

@@ -14,7 +14,8 @@ from orxtra.core.errors import TaskError
 from orxtra.core.limits import MAX_OUTPUT_BYTES, MIB
 from orxtra.workspace.capture import Capture, Transcript
 from orxtra.workspace.executor import Command, Withholding
-from tests.executor.driving import Ran, is_alive, shell
+from tests.executor.driving import Ran, shell
+from tests.support.project import is_alive
 
 
 def test_a_command_gives_its_code_and_both_streams(driver):

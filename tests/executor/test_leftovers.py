@@ -6,8 +6,7 @@ import pytest
 
 from orxtra.workspace.processes.leftovers import end_leftovers
 from orxtra.workspace.processes.trail import LINE, MARK_VARIABLE, Trail
-from tests.executor.driving import is_alive
-from tests.support.project import eventually
+from tests.support.project import eventually, is_alive
 
 OWNER = """
     import asyncio, pathlib

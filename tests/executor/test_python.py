@@ -10,7 +10,7 @@ from orxtra.core.errors import TaskError
 from orxtra.workspace.capture import CutText, Transcript
 from orxtra.workspace.executor import Verdict, Withholding
 from orxtra.workspace.python.inspecting import CALL_TOOL, DESCRIBE, UNRESOLVED
-from tests.executor.driving import is_alive
+from tests.support.project import is_alive
 
 IMPORTS = "import asyncio, atexit, os, subprocess, sys, threading, time\nfrom orxtra import *\n"
 

@@ -8,7 +8,8 @@ import pytest
 from orxtra.core.errors import Refused, TaskError
 from orxtra.workspace.executor import Withholding
 from orxtra.workspace.sandbox import require_sandbox
-from tests.executor.driving import is_alive, shell
+from tests.executor.driving import shell
+from tests.support.project import is_alive
 
 needs_bubblewrap = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
 

@@ -22,10 +22,15 @@ def check_address(address: str) -> None:
         raise Refused("--cluster needs Dask: install orxtra with its `cluster` extra, as in `pip install '.[cluster]'`")
 
 
-async def connect(address: str, workspace: Path, trail: Path, resources: Collection[str]) -> Executor:
-    """An executor that sends work with a `runs_on` to the cluster. `resources` are those that the plan names."""
+async def connect(
+    address: str, workspace: Path, trail: Path, resources: Collection[str], secrets: Collection[str] = ()
+) -> Executor:
+    """An executor that sends work with a `runs_on` to the cluster.
+
+    `resources` and `secrets` are the names that the plan gives. No secret's value is sent.
+    """
     check_address(address)
     await asyncio.to_thread(import_module, "distributed")  # slow, and a service has other runs to look after
     from orxtra.workspace.cluster.joining import join
 
-    return await join(parse_address(address), workspace, trail, resources)
+    return await join(parse_address(address), workspace, trail, resources, secrets)

@@ -15,7 +15,7 @@ from orxtra.core.data import Json
 from orxtra.core.errors import TaskError
 from orxtra.core.secrets import Secrets
 from orxtra.workspace.capture import Capture, CutText, Transcript
-from orxtra.workspace.cluster.link import ANY, Link, Outcome, Reply, Request, rebased
+from orxtra.workspace.cluster.link import ANY, Greeting, Link, Outcome, Reply, Request, rebased
 from orxtra.workspace.executor import Command, Place, Python, Verdict
 from orxtra.workspace.local import LocalExecutor
 
@@ -23,13 +23,13 @@ Slot = Callable[[str], AbstractAsyncContextManager[None]]
 
 
 class Jobs:
-    def __init__(self, link: Link, owners_workspace: Path, workspace: Path, trail: Path, slot: Slot) -> None:
+    def __init__(self, link: Link, greeting: Greeting, workspace: Path, trail: Path, slot: Slot) -> None:
         self.link = link
         self.slot = slot
         self.executor = LocalExecutor(workspace, trail)
         # The owner masks the secrets that it knows. Only we know this worker's.
-        self.secrets = Secrets(os.environ)
-        self._workspaces = owners_workspace, workspace
+        self.secrets = Secrets(os.environ, greeting.secrets)
+        self._workspaces = greeting.workspace, workspace
         self._open: dict[int, Job] = {}
 
     def here(self, path: Path) -> Path:

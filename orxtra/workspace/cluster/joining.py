@@ -20,7 +20,9 @@ TIME_TO_CONNECT = 5
 TLS_SETTINGS = ", ".join(f"DASK_DISTRIBUTED__COMM__TLS__{name}" for name in ("CA_FILE", "CLIENT__CERT", "CLIENT__KEY"))
 
 
-async def join(cluster: int | str, workspace: Path, trail: Path, resources: Collection[str]) -> ClusterExecutor:
+async def join(
+    cluster: int | str, workspace: Path, trail: Path, resources: Collection[str], secrets: Collection[str]
+) -> ClusterExecutor:
     # What goes wrong reaches the user as our errors and events, not as Dask's tracebacks.
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     async with AsyncExitStack() as held:
@@ -32,7 +34,8 @@ async def join(cluster: int | str, workspace: Path, trail: Path, resources: Coll
             address, security = cluster, _configured_security(cluster)
         client = await _client(address, security)
         held.push_async_callback(client.close)
-        members = Members(client, Greeting(workspace, trail, held.enter_context(_marker(workspace, trail))))
+        marker = held.enter_context(_marker(workspace, trail))
+        members = Members(client, Greeting(workspace, trail, marker, frozenset(secrets)))
         held.push_async_callback(members.close)
         await members.start(resources)
         return ClusterExecutor(local, members.pool, held.pop_all())

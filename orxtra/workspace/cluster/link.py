@@ -25,6 +25,7 @@ class Greeting:
     workspace: Path
     trail: Path
     marker: Path | None  # a file that a worker sees only if it shares the owner's workspace
+    secrets: frozenset[str]  # the variables that the workflow calls secret, whatever their names
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,7 @@ class Service:
         if not os.access(trail.parent, os.W_OK):
             trail = self._scratch / trail.name
         trail = worker_trail(trail, os.urandom(4).hex())
-        jobs = Jobs(link, greeting.workspace, workspace, trail, self._slot)
+        jobs = Jobs(link, greeting, workspace, trail, self._slot)
         with _watchdog(trail):
             link.send(Welcome(socket.gethostname(), os.getpid(), rebased(trail, workspace, greeting.workspace)))
             try:
