@@ -64,9 +64,9 @@ class Queue:
             self.jobs.add(run_id, max_attempts, after=after, lineage=lineage)
 
     def retry(self, job: JobRow, principal: str) -> None:
-        """Make it due now, with all its attempts."""
+        """Make it due now, with all its attempts. One that comes after another run still waits for that."""
         with self._store.transaction():
-            self.jobs.update(job.number, due=time.time(), failures=0)
+            self.jobs.update(job.number, due=None if job.after_run else time.time(), failures=0)
             if job.run_id and job.run_state is not RunState.QUEUED:
                 self._store.runs.move(job.run_id, RunState.QUEUED, principal=principal, cancelled_by=None)
 

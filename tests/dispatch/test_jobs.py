@@ -187,6 +187,16 @@ def test_a_job_after_another_waits_until_that_has_completed_by_any_means(project
     assert service.counts() == {"completed": 2}
 
 
+def test_a_retry_does_not_let_a_job_pass_the_one_that_it_comes_after(project, service):
+    project.workflow(UPLOAD)
+    project.workflow(GREET, "greet.toml")
+    follower = service.add_job("greet.toml", "--after", project.run().run_id)
+    service("cancel", follower)
+    service("jobs", "retry", follower)
+    service.drain()
+    assert service.counts() == {"pending": 1} and not project.has("greeted")
+
+
 def test_a_cancelled_job_is_not_run_until_a_person_retries_it(project, service):
     project.workflow(GREET)
     run = service.add_job()
