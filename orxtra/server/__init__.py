@@ -1,1 +1,1 @@
-"""The HTTP API and the dashboard."""
+"""The HTTP shell over the operations: the API, the event stream, webhooks and the dashboard."""

@@ -1,0 +1,44 @@
+"""`orxtra serve`."""
+
+import ipaddress
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from orxtra.cli.common import err, open_session, out, seconds, show_problems
+from orxtra.cli.signals import until_signal
+from orxtra.cli.worker import USUAL_POLL, Concurrency, Drain, Poll, showing_worker_log
+from orxtra.core.errors import Problem, Refused
+from orxtra.dispatch.worker import CONCURRENCY
+from orxtra.operations.worker import new_worker
+
+EXTRA = ("fastapi", "sse_starlette", "uvicorn")
+IN_THE_CLEAR = "other machines can reach this address, and tokens travel to it unencrypted: put a TLS proxy in front"
+
+
+def serve(
+    ctx: typer.Context,
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes a free port.")] = 8080,
+    concurrency: Concurrency = CONCURRENCY,
+    poll: Poll = USUAL_POLL,
+    drain: Drain = False,
+) -> None:
+    """Be a worker, and serve the dashboard and the HTTP API. Prints a link that signs you in with every scope."""
+    if not all(map(find_spec, EXTRA)):
+        raise Refused("the server needs the extra orxtra[server]: in orxtra's checkout, run pip install '.[server]'")
+    from orxtra.server import serving
+
+    with serving.listen(host, port) as listener, open_session(ctx) as session, showing_worker_log():
+        worker = new_worker(session, concurrency=concurrency, poll=seconds("--poll", poll))
+        address, port, *_ = listener.getsockname()
+        if not ipaddress.ip_address(address).is_loopback:
+            show_problems([Problem(IN_THE_CLEAR)], "warning", "bold yellow")
+
+        def ready(token: str) -> None:
+            err.show([[f"Serving {session.workspace}. This link signs you in, until Ctrl-C stops the server:"]])
+            out.print(f"http://{f'[{host}]' if ':' in host else host}:{port}/#token={token}")
+
+        _, code = until_signal(serving.serve(session, worker, listener, drain=drain, ready=ready))
+    raise typer.Exit(code or 0)

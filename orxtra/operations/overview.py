@@ -1,0 +1,94 @@
+"""A run at one moment, with all that a page needs in order to draw it."""
+
+import functools
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from orxtra.core.access import Scope
+from orxtra.core.data import Json
+from orxtra.core.errors import Refused
+from orxtra.core.states import RunState
+from orxtra.core.summary import RunSummary
+from orxtra.operations import summaries
+from orxtra.operations.session import Session, operation
+from orxtra.spec.loading import load_stored
+from orxtra.spec.plan import Definition, Plan
+from orxtra.store import overview as stored
+from orxtra.store.inbox import LARGEST_ID
+from orxtra.store.jobs import Jobs
+from orxtra.store.runs import RunRow
+from orxtra.store.store import Store
+
+MOST_DIFFS = 20
+LAST_CHARACTERS = 5000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Standing:
+    """What a person who answers one of a run's questions should know of it."""
+
+    workflow: str
+    changes: stored.Changes
+    unattended: bool  # it is no job and no process has it, so an answer alone does not move it on
+
+
+@dataclass(frozen=True, kw_only=True)
+class Overview:
+    run: RunSummary
+    standing: Standing
+    inputs: dict[str, Json]
+    plan: Plan | None  # None if its stored definition no longer loads
+    spans: dict[str, list[stored.Span]]
+    stints: list[tuple[float, float]]  # from when until when a process was running it
+    last_words: dict[str, str | None]
+
+
+@operation(Scope.RUNS_READ)
+def overview(session: Session, run: str) -> Overview:
+    store = session.existing_store
+    with store.db.snapshot():
+        row = store.runs.find(run)
+        summary, definition = summaries.status(session, row.id), store.runs.definition(row)
+        return Overview(
+            run=summary,
+            standing=standing(session, row.id),
+            inputs=row.inputs,
+            plan=_plan(session.workspace, definition.entry, tuple(definition.files.items()), definition.rehearsal),
+            spans=stored.spans(store.db, row.id),
+            stints=_stints(store, row, summary.state),
+            last_words=stored.last_words(store.db, row.id, LAST_CHARACTERS),
+        )
+
+
+@operation(Scope.RUNS_READ)
+def standing(session: Session, run: str) -> Standing:
+    store = session.existing_store
+    row = store.runs.find(run)
+    attended = Jobs(store.db).of_run(row.id) or store.owners.is_owned(row.id) or row.state is RunState.COMPLETED
+    return Standing(
+        workflow=row.workflow, changes=stored.changes(store.db, row.id, MOST_DIFFS), unattended=not attended
+    )
+
+
+def _stints(store: Store, run: RunRow, state: RunState) -> list[tuple[float, float]]:
+    """A process that was killed could not say when it stopped, so its stint ends with its last event."""
+    last_heard = functools.partial(stored.last_event_time, store.db, run.id)
+    stints, began = [], None
+    for event in store.events.reaching(run.id, [f"run.{each}" for each in RunState], after=run.first_event):
+        begins = event.type == "run.running"
+        if began is not None:
+            stints.append((began, max(began, last_heard(before=event.id if begins else event.id + 1) or began)))
+        began = event.time if begins else None
+    if began is not None:
+        until = time.time() if state is RunState.RUNNING else last_heard(before=LARGEST_ID)
+        stints.append((began, max(began, until or began)))
+    return stints
+
+
+@functools.lru_cache(maxsize=8)  # a dashboard asks again at every change
+def _plan(workspace: Path, entry: str, files: tuple[tuple[str, str], ...], rehearsal: str | None) -> Plan | None:
+    try:
+        return load_stored(Definition(entry=entry, files=dict(files), rehearsal=rehearsal), workspace=workspace)
+    except Refused:
+        return None

@@ -1,0 +1,33 @@
+"""What all requests share: the state file, the operator's token, and the way to wake the worker."""
+
+import hmac
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from orxtra.core.access import OPERATOR, Caller, Tier
+from orxtra.core.errors import Unverified
+from orxtra.dispatch.identity import ANONYMOUS, bearer_of, new_token, token_hash
+from orxtra.operations.session import Session
+
+
+@dataclass(frozen=True)
+class Service:
+    workspace: Path
+    state_file: Path
+    nudge_worker: Callable[[], object]
+    operator_token: str = field(default_factory=new_token)  # never stored, so it ends with the process
+
+    def connect(self) -> Session:
+        """A connection of its own, which may do nothing until it acts as somebody."""
+        return Session(self.workspace, self.state_file, ANONYMOUS)
+
+    def holder_of(self, session: Session, token: str | None) -> Caller:
+        if not token:
+            raise Unverified("this needs a token: send the header `Authorization: Bearer TOKEN`")
+        if hmac.compare_digest(token_hash(token), token_hash(self.operator_token)):
+            return OPERATOR
+        caller = bearer_of(session.store, token)
+        if caller.tier is not Tier.VERIFIED:
+            raise Unverified("this token is wrong, revoked, or from an earlier start of the server")
+        return caller

@@ -1,0 +1,67 @@
+"""A worker and HTTP in one process. Each has an event loop on a thread of its own, so neither waits for the other."""
+
+import asyncio
+import socket
+from collections.abc import Callable
+
+import uvicorn
+
+from orxtra.core.errors import Refused
+from orxtra.dispatch.worker import Worker
+from orxtra.operations.session import Session
+from orxtra.server.app import create_app
+from orxtra.server.service import Service
+
+# The page runs its own scripts and no others, talks to nobody else, and cannot be put in another site's frame.
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+)
+HEADERS = [
+    ("Content-Security-Policy", POLICY),
+    ("X-Content-Type-Options", "nosniff"),
+    ("Referrer-Policy", "no-referrer"),
+    ("Cache-Control", "no-store"),
+]
+PARTING_SECONDS = 1.0
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family, *_, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))  # IPv4 first
+        return socket.create_server(address, family=family)
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", None) or str(error)
+        raise Refused(f"cannot listen on {host}, port {port}: {cause.partition(' (while')[0]}") from None
+
+
+async def serve(
+    session: Session, worker: Worker, listener: socket.socket, *, drain: bool, ready: Callable[[str], None]
+) -> None:
+    """Until it is cancelled or has drained. `ready` is given the operator's token."""
+    loop = asyncio.get_running_loop()
+    service = Service(session.workspace, session.state_file, lambda: loop.call_soon_threadsafe(worker.nudge))
+    server = Http(service)
+    answering = loop.run_in_executor(None, server.run, [listener])
+    try:
+        ready(service.operator_token)
+        await worker.work(drain=drain)
+    finally:
+        server.should_exit = True
+        await answering
+
+
+class Http(uvicorn.Server):
+    def __init__(self, service: Service) -> None:
+        self._app = create_app(service)
+        super().__init__(uvicorn.Config(self._app, headers=HEADERS, server_header=False, ws="none", log_config=None))
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Streams never end by themselves, and a reader that has stalled would be waited for for ever."""
+        self._app.state.feed.end_streams()
+        asyncio.get_running_loop().call_later(PARTING_SECONDS, self._hang_up)
+        await super().shutdown(sockets)
+
+    def _hang_up(self) -> None:
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()

@@ -1,0 +1,65 @@
+"""The bodies of requests, and of those answers that are not an operation's own result."""
+
+from typing import Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from orxtra.core.data import Json
+from orxtra.core.errors import Problem
+
+Item = TypeVar("Item")
+
+
+class Asked(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class NewRun(Asked):
+    workflow: str = Field(description="A file inside the workspace, by its path from there.")
+    inputs: dict[str, Json] | None = None
+
+
+class Answer(Asked):
+    answer: str
+    note: str | None = None
+
+
+class Skip(Asked):
+    note: str | None = None
+
+
+class NewEvent(Asked):
+    type: str
+    data: Json = None
+    run_id: str | None = Field(None, description="Without it, the event is for all runs.")
+
+
+class NewSubscription(Asked):
+    """The tables of a subscription's file."""
+
+    format_version: int = 1
+    subscription: dict[str, Json]
+    actions: list[dict[str, Json]]
+
+
+class Accepted(BaseModel):
+    run_id: str
+
+
+class Event(BaseModel):
+    id: int
+    time: str
+    type: str
+    run_id: str | None
+    task: str | None
+    principal: str
+    data: Json
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    next: str | None = Field(description="The `cursor` for the next page; null on the last.")
+
+
+class Errors(BaseModel):
+    errors: list[Problem]

@@ -1,0 +1,103 @@
+"""The page of a run, as a file of its own or for the dashboard."""
+
+import base64
+import hashlib
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from markupsafe import Markup
+
+from orxtra.core.access import Scope
+from orxtra.core.states import Reason
+from orxtra.operations.overview import Overview
+from orxtra.operations.reading import TaskLog
+from orxtra.store.conversations import Exchange
+from orxtra.store.tasks import Attempt
+from orxtra.views import ending
+from orxtra.views.failures import Failure, failures
+from orxtra.views.html.graph import graph
+from orxtra.views.html.nodes import Node, nodes_of, tally
+from orxtra.views.html.rendering import STATIC, templates
+from orxtra.views.html.timeline import Axis, Timeline, rows
+
+MOST_FAILURES = 5
+LONGEST_TEXT, SHORTEST_TEXT = 100_000, 1000
+ALL_TEXTS = 10_000_000  # shared out among a report's tasks, so that a browser can still open it
+
+
+@dataclass(frozen=True)
+class Told:
+    """One attempt, and what was said in it."""
+
+    number: int
+    attempt: Attempt | None
+    work: list[Exchange]
+    reviews: list[Exchange]
+
+
+def report_page(seen: Overview, logs: Iterable[TaskLog]) -> Iterator[str]:
+    """It may load nothing, and run no script but its own."""
+    style, script = ((STATIC / name).read_text(encoding="utf-8") for name in ("page.css", "page.js"))
+    return templates.get_template("report.html").generate(
+        _run_values(seen, logs, here="#", scopes=()),
+        usual_limit=min(max(ALL_TEXTS // (len(seen.run.tasks) + 1), SHORTEST_TEXT), LONGEST_TEXT),
+        style=Markup(style),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def run_view(seen: Overview, logs: Iterable[TaskLog], scopes: Collection[Scope]) -> str:
+    """`logs` are those of the task that is open, if any."""
+    values = _run_values(seen, logs, here=f"#/runs/{seen.run.run_id}", scopes=scopes)
+    return templates.get_template("run.html").render(values, usual_limit=LONGEST_TEXT)
+
+
+def _run_values(seen: Overview, logs: Iterable[TaskLog], *, here: str, scopes: Collection[Scope]) -> dict[str, Any]:
+    nodes, run = nodes_of(seen), seen.run
+    top = [node for node in nodes.values() if not node.depth]
+    failed = failures(run, seen.last_words.get)
+    checks = [*run.checks, *(check for task in run.tasks for check in task.checks)]
+    return {
+        "seen": seen,
+        "run": run,
+        "here": here,
+        "scopes": scopes,
+        "nodes": nodes,
+        "tally": tally(nodes.values()),
+        "checks": (sum(check.passed for check in checks), len(checks)),
+        "retries": sum(max(task.attempts - 1, 0) for task in run.tasks),
+        "failures": _of_each_cause(failed),
+        "failed": len(failed),
+        "questions": run.inbox if Scope.INBOX_RESPOND in scopes else ending.questions(run),
+        "waiting": [node for node in nodes.values() if node.task.reason in (Reason.EVENT, Reason.PROVIDER)],
+        "commands": ending.next_commands(run, failed),
+        "results": ending.results(run),
+        "graph": graph(top),
+        "timeline": Timeline(seen, Axis(seen.stints)),
+        "rows": rows(top),
+        "dearest": _dearest(nodes.values()),
+        "logs": ((log, _told(log)) for log in logs),
+        "failure_limit": LONGEST_TEXT if len(failed) * LONGEST_TEXT < ALL_TEXTS else 0,
+    }
+
+
+def _of_each_cause(failed: list[Failure]) -> list[Failure]:
+    """A thousand items that failed alike must not hide the one that failed in another way."""
+    firsts = {failure.evidence[0][0]: failure.path for failure in reversed(failed)}
+    return sorted(failed, key=lambda failure: firsts[failure.evidence[0][0]] != failure.path)[:MOST_FAILURES]
+
+
+def _dearest(nodes: Iterable[Node]) -> list[Node]:
+    spenders = (node for node in nodes if node.task.cost_usd and node.task.kind not in ("group", "for_each"))
+    return sorted(spenders, key=lambda node: node.task.cost_usd or 0, reverse=True)[:5]
+
+
+def _told(log: TaskLog) -> list[Told]:
+
+    told = {attempt.number: Told(attempt.number, attempt, [], []) for attempt in log.attempts}
+    for exchange in log.conversations:
+        during = told.setdefault(exchange.attempt, Told(exchange.attempt, None, [], []))
+        (during.reviews if exchange.role == "reviewer" else during.work).append(exchange)
+    return [told[number] for number in sorted(told)]
