@@ -181,7 +181,9 @@ class BudgetKeeper:
         inbox, path = self._store.inbox, budget.holder.path or None if budget.holder else None
         open_items = inbox.open_items(run_id=self._run.id, task=path, kind=ItemKind.BUDGET)
         asked = [item for item in open_items if item.details.get("budget") == budget.label]
-        if not any(holds_pairs(item.details, {"scope": budget.scope, "amount_usd": float(budget.amount)}) for item in asked):
+        if not any(
+            holds_pairs(item.details, {"scope": budget.scope, "amount_usd": float(budget.amount)}) for item in asked
+        ):
             inbox.withdraw(asked)
             question = f"{standing[0].upper()}{standing[1:]}. What is its new total, in US dollars?"
             declared = None if budget.declared is None else str(budget.declared)

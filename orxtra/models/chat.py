@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 from orxtra.core.data import Json, parse_json
@@ -12,6 +13,7 @@ from orxtra.spec.agents import ModelSpec
 
 NOTHING = "(empty)"  # several providers refuse a blank message
 NOT_IN_A_NAME = re.compile(r"[^a-zA-Z0-9_-]")
+LONGEST_NAME = 64
 MOST_TOKENS = 100_000_000
 
 
@@ -29,12 +31,15 @@ def read_reply(model: ModelSpec, completion: Json) -> Reply:
     """Raises ValueError for what is not a chat completion."""
     try:
         choice = completion["choices"][0]
-        message = choice["message"]
+        message, reason = choice["message"], choice.get("finish_reason")
+        if reason == "error":  # a gateway's provider broke down in mid-reply
+            raise ValueError("the reply was broken off")
         return Reply(
             model=model.id,
             text=_read_text(message.get("content") or message.get("refusal") or ""),
             calls=tuple(map(_read_call, message.get("tool_calls") or ())),
-            cut_off=choice.get("finish_reason") == "length",
+            cut_off=reason == "length",
+            filtered=reason == "content_filter",
             tokens=_read_tokens(completion.get("usage") or {}),
             extras=_other_fields(message, "role", "content", "refusal", "tool_calls"),
         )
@@ -88,7 +93,7 @@ def _unique_id(given: str, used: set[str]) -> str:
 
 @lru_cache(maxsize=256)
 def _name(name: str) -> str:
-    return NOT_IN_A_NAME.sub("_", name)[:64] or "unnamed"
+    return NOT_IN_A_NAME.sub("_", name)[:LONGEST_NAME] or "unnamed"
 
 
 @lru_cache(maxsize=1024)
@@ -129,7 +134,12 @@ def _read_tokens(usage: Json) -> Tokens | None:
     prompt, completion = usage.get("prompt_tokens"), usage.get("completion_tokens")
     counts = [prompt, completion, details.get("cached_tokens") or 0, details.get("cache_write_tokens") or 0]
     believable = all(isinstance(count, int) and 0 <= count <= MOST_TOKENS for count in counts)
-    return Tokens(*counts) if believable and (prompt or completion) else None
+    if not (believable and (prompt or completion)):
+        return None
+    tokens, total = Tokens(*counts), usage.get("total_tokens")
+    # Some servers bill reasoning as output, and yet count it only in the total.
+    hides_reasoning = isinstance(total, int) and tokens.input + tokens.output < total <= MOST_TOKENS
+    return replace(tokens, output=total - tokens.input) if hides_reasoning else tokens
 
 
 def _other_fields(fields: dict[str, Json], *known: str) -> dict[str, Json]:

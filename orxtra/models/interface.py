@@ -33,6 +33,7 @@ class Reply:
     text: str = ""
     calls: tuple[Call, ...] = ()
     cut_off: bool = False  # at `max_tokens`
+    filtered: bool = False  # the provider's content filter stopped it
     tokens: Tokens | None = None  # None when the provider did not say
     extras: dict[str, Json] = field(default_factory=dict)  # reasoning, signatures and other fields of the provider
 
@@ -43,6 +44,7 @@ class Reply:
             "text": self.text,
             "calls": [_call_as_json(call) for call in self.calls],
             "cut_off": self.cut_off,
+            "filtered": self.filtered,
             "tokens": self.tokens and plain(self.tokens),
             "extras": self.extras,
         }

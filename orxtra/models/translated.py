@@ -65,7 +65,10 @@ class TranslatedModel:
 
     def _as_sent(self, completion: dict[str, Json]) -> dict[str, Json]:
         """Undo what litellm does to a message: it moves the fields that it does not know, and copies others."""
-        message = completion["choices"][0]["message"]
+        choice = completion["choices"][0]
+        message = choice["message"]
+        if choice.get("provider_specific_fields", {}).get("native_finish_reason") == "error":
+            choice["finish_reason"] = "error"
         moved = message.pop("provider_specific_fields", {})
         moved = {name: value for name, value in moved.items() if value and name not in message}
         message |= moved if self._model.provider == "openai" else {"provider_specific_fields": moved}

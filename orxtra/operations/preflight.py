@@ -73,10 +73,8 @@ def _model_problems(plan: Plan, *, capped: bool) -> list[Problem]:
     budgeted = with_their_teams([*_under_budget(plan.root, capped=capped), *with_own_budget])
     unpriced = {model.id for agent in budgeted for model in agent.models if not is_priced(model)}
     advice = "so no budget could hold it; give it an input_price and an output_price under [models] in categories.toml"
-    return unknown_providers(plan.agents) or [
-        *missing_keys(plan.agents),
-        *(Problem(f"the model {model} has no known price, {advice}") for model in sorted(unpriced)),
-    ]
+    priceless = [Problem(f"the model {model} has no known price, {advice}") for model in sorted(unpriced)]
+    return missing_keys(plan.agents) + (unknown_providers(plan.agents) or priceless)
 
 
 def _under_budget(spec: TaskSpec, *, capped: bool) -> Iterator[AgentSpec]:

@@ -81,6 +81,26 @@ def test_a_reply_says_that_it_was_cut_off(ask):
     assert ask(Answer(calls=[("read", {})], cut_off=True)).cut_off
 
 
+def test_a_reply_says_that_a_content_filter_stopped_it(ask):
+    assert ask(say("As I was say", filtered=True)).filtered
+
+
+def completion(finish_reason="stop", **usage):
+    choice = {"index": 0, "finish_reason": finish_reason, "message": {"role": "assistant", "content": "Half"}}
+    return Raw(json.dumps({"id": "1", "object": "chat.completion", "choices": [choice], "usage": usage}).encode())
+
+
+@openai_only
+def test_a_reply_that_broke_down_halfway_is_a_transient_fault(ask):
+    with pytest.raises(Transient):
+        ask(completion("error"))
+
+
+@openai_only
+def test_reasoning_that_only_the_total_counts_is_output(ask):
+    assert ask(completion(prompt_tokens=10, completion_tokens=5, total_tokens=115)).tokens == Tokens(10, 105)
+
+
 def test_signed_reasoning_goes_back_whole_after_storage(model, ask):
     first = stored(ask(Answer(calls=[("read", {"path": "a"})], signature="c2lnbmVk")))
     ask(say("Done."), [START, first, Result("the text")])

@@ -131,7 +131,13 @@ class OpenAI:
             "object": "chat.completion",
             "created": 1,
             "model": request.model,
-            "choices": [{"index": 0, "finish_reason": reason, "message": message | answer.fields}],
+            "choices": [
+                {
+                    "index": 0,
+                    "finish_reason": "content_filter" if answer.filtered else reason,
+                    "message": message | answer.fields,
+                }
+            ],
             "usage": {
                 "prompt_tokens": tokens.input,
                 "completion_tokens": tokens.output,
@@ -191,13 +197,14 @@ class Anthropic:
         content = [thinking] if answer.signature else []
         content += [{"type": "text", "text": answer.text}] if answer.text else []
         content += [{"type": "tool_use", "id": each, "name": tool, "input": given} for each, tool, given in calls]
+        reason = "max_tokens" if answer.cut_off else "tool_use" if calls else "end_turn"
         return {
             "id": "msg_stand_in",
             "type": "message",
             "role": "assistant",
             "model": request.model,
             "content": content,
-            "stop_reason": "max_tokens" if answer.cut_off else "tool_use" if calls else "end_turn",
+            "stop_reason": "refusal" if answer.filtered else reason,
             "stop_sequence": None,
             "usage": {
                 "input_tokens": tokens.input - tokens.cache_read - tokens.cache_write,
