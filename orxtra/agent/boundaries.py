@@ -67,9 +67,8 @@ class TaskBoundaries(Boundaries):
         async def start_task(use: Use, name: str) -> str:
             """Enter a task: the one that you were given, or a subtask that you made for yourself."""
             progress = use.conversation.progress
-            if name in (self.task.name, self.task.path) and (
-                self._is_outside(progress) or name not in self.task.children
-            ):
+            own_names = (self.task.name, self.task.path, self.task.name.partition("[")[0])  # an item's, or its list's
+            if name in own_names and (self._is_outside(progress) or name not in self.task.children):
                 await pass_prechecks_once(self.task)
                 progress.started = True
                 return f"You are in the task {self.task.name}."

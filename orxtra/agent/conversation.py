@@ -20,7 +20,7 @@ class Progress:
     tokens: int = 0
     judged: bool = True  # the last step has been looked at as a whole
     note: Json = None  # what the call in flight has done so far
-    started: bool = False  # it has called `start_task` for its own task
+    started: bool = False  # it has called `start_task` for its own task, in this turn or an earlier one
     subtask: str | None = None  # the one of its own that it is in
     ending: dict[str, Json] | None = None  # `summary` and `output`
     dropped: int = 0  # results before this place are left out of requests
@@ -61,7 +61,8 @@ class Conversation:
         with self._task.transaction():
             while self.next_call:  # the last turn failed in mid-step
                 self.add_result("Error: the turn ended before this call gave a result.", failed=True)
-            self.progress = Progress(turn, len(self.messages), dropped=self.progress.dropped)
+            before = self.progress
+            self.progress = Progress(turn, len(self.messages), started=before.started, dropped=before.dropped)
             self.add_prompt(prompt)
 
     def add_prompt(self, text: str) -> None:

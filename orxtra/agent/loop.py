@@ -80,6 +80,7 @@ class _Loop:
 
     async def run(self) -> Ending:
         while True:
+            self._refuse_filtered_reply()
             while call := self.conversation.next_call:
                 await self._answer(call)
                 self.repeats.refuse_loop()
@@ -173,6 +174,11 @@ class _Loop:
                 self.conversation.add_prompt(remark)
             else:
                 self.conversation.save_progress()
+
+    def _refuse_filtered_reply(self) -> None:
+        """It is no answer, and the same conversation would only be stopped again."""
+        if (reply := self.conversation.last_reply) and reply.filtered:
+            raise TaskError(f"the content filter of {reply.model} stopped its reply")
 
     def _refuse_past_limits(self) -> None:
         agent, progress = self.agent, self.progress

@@ -63,6 +63,8 @@ async def _run(use: Use, place: Place, command: Command, timeout: float) -> str:
             code = await use.executor.run(place, command, transcript)
     except TimeoutError:
         raise TaskError(f"the command timed out after {timeout:g} s\n{transcript.stdout.text()}") from None
+    except TaskError as error:  # what no retry would mend in a written command, a model can put differently
+        raise TaskError(str(error)) from None
     if code:
         raise TaskError(f"the command {describe_exit(code)}\n{transcript.stdout.text()}")
     return transcript.stdout.text() or "[It succeeded, and printed nothing.]"

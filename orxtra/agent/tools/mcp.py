@@ -3,18 +3,19 @@
 import asyncio
 import logging
 import os
-import re
 import tempfile
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, TextIO
+from zlib import crc32
 
 from mcp import Client, StdioServerParameters, stdio_client, types
 
 from orxtra.agent.tools.tool import Tool, Use
 from orxtra.core.data import Json, as_text
 from orxtra.core.errors import TaskError
+from orxtra.models.chat import LONGEST_NAME, NOT_IN_A_NAME
 from orxtra.spec.agents import McpServer
 
 START_PATIENCE = 60
@@ -80,8 +81,15 @@ def _as_tool(server: McpServer, client: Client, offered: types.Tool) -> Tool:
             raise TaskError(text)
         return text or "[It returned nothing.]"
 
-    name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{server.name}__{offered.name}")[:64]  # all that providers take
-    return Tool(name, offered.description or "", offered.input_schema, run)
+    name = f"{server.name}__{offered.name}"
+    return Tool(_fit_for_providers(name), offered.description or "", offered.input_schema, run, aliases=(name,))
+
+
+def _fit_for_providers(name: str) -> str:
+    plain = NOT_IN_A_NAME.sub("_", name)
+    if len(plain) <= LONGEST_NAME:
+        return plain
+    return f"{plain[: LONGEST_NAME - 9]}_{crc32(name.encode(errors='replace')):08x}"  # long ones often begin alike
 
 
 def _as_text(content: types.ContentBlock) -> str:

@@ -104,6 +104,11 @@ class Tool:
     description: str
     parameters: dict[str, Json]
     run: Body
+    aliases: tuple[str, ...] = ()  # other names by which `allow`, `deny` and `approve` know it
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.name, *self.aliases)
 
 
 def tool(**properties: Json) -> Callable[[Body], Tool]:

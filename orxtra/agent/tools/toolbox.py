@@ -23,7 +23,7 @@ from orxtra.core.inbox import APPROVE, REJECT, ItemKind
 from orxtra.engine.asking import ask
 from orxtra.engine.task import Task
 from orxtra.models.interface import Call, ToolSchema
-from orxtra.spec.agents import BUILT_IN_TOOLS, AgentSpec, ToolRules
+from orxtra.spec.agents import BUILT_IN_TOOLS, AgentSpec, McpServer, ToolRules
 from orxtra.workspace.executor import Place
 
 READING = (files.read, files.glob, files.grep)
@@ -31,8 +31,9 @@ WRITING = (files.write, files.edit, files.delete)
 BOUNDARIES = ("start_task", "end_task")
 
 
-def allows(rules: ToolRules, name: str) -> bool:
-    return _fits(name, rules.allow) and not _fits(name, rules.deny)
+def allows(rules: ToolRules, *names: str) -> bool:
+    """The names are all of one tool."""
+    return _fits(names, rules.allow) and not _fits(names, rules.deny)
 
 
 @asynccontextmanager
@@ -53,7 +54,16 @@ async def tools_of(task: Task, agent: AgentSpec, place: Place, *, read_only: boo
                 tools += await servers.enter_async_context(
                     mcp.mcp_tools(server, place.folder, executor.environment(place))
                 )
-        yield [each for each in tools if allows(rules, each.name)]
+                _warn_of_idle_rules(task, agent, server, tools)
+        yield [each for each in tools if allows(rules, *each.names)]
+
+
+def _warn_of_idle_rules(task: Task, agent: AgentSpec, server: McpServer, tools: Sequence[Tool]) -> None:
+    """A server's tools are known only now. A misspelt name under `deny` or `approve` leaves the real one unguarded."""
+    names = [name for each in tools for name in each.names]
+    for pattern in dict.fromkeys((*agent.tools.allow, *agent.tools.deny, *agent.tools.approve)):
+        if pattern.startswith(f"{server.name}__") and not _fits(names, [pattern]):
+            task.run.warn(f"{agent.name} names {pattern!r}, but the MCP server has no such tool", task=task.path)
 
 
 class Toolbox:
@@ -66,14 +76,14 @@ class Toolbox:
         tool = self._named(call.name)
         arguments = _arguments_for(tool, call.arguments)
         # `approve = ["*"]` is about what an agent does, not about its saying that it has begun or finished.
-        if tool.name in self._rules.approve or (tool.name not in BOUNDARIES and _fits(tool.name, self._rules.approve)):
+        if tool.name in self._rules.approve or (tool.name not in BOUNDARIES and _fits(tool.names, self._rules.approve)):
             await _get_approval(use, tool, arguments)
         return await tool.run(use, **arguments)
 
     def _named(self, name: str) -> Tool:
         if name in self._tools:
             return self._tools[name]
-        forbidden = name in BUILT_IN_TOOLS or name in self._rules.python or _fits(name, self._rules.deny)
+        forbidden = name in BUILT_IN_TOOLS or name in self._rules.python or _fits([name], self._rules.deny)
         fault = f"you are not allowed to use the tool {name}" if forbidden else f"unknown tool {shorten(name, 200)!r}"
         raise TaskError(f"{fault}. Your tools are: {', '.join(self._tools)}")
 
@@ -114,5 +124,5 @@ async def _get_approval(use: Use, tool: Tool, arguments: dict[str, Json]) -> Non
         raise TaskError(f"a person rejected this call, so it was not run.{note}")
 
 
-def _fits(name: str, patterns: Sequence[str]) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
+def _fits(names: Sequence[str], patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
