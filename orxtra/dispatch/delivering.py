@@ -26,6 +26,7 @@ from orxtra.store.subscriptions import Deliveries, Notifications, Parcel, Subscr
 from orxtra.workspace.capture import Transcript
 from orxtra.workspace.executor import Executor, Place
 from orxtra.workspace.local import LocalExecutor
+from orxtra.workspace.python.inspecting import CALL_FOR_EFFECT
 
 
 class Courier:
@@ -82,7 +83,7 @@ class Courier:
                 asyncio.timeout(script.timeout),
                 self._executor.python(Place(folder=self._workspace), transcript) as python,
             ):
-                await python.call(script.target, [[parcel.event for parcel in parcels]])
+                await python.call(CALL_FOR_EFFECT, [script.target, [parcel.event for parcel in parcels]])
         except TimeoutError:
             raise TaskError(f"{script.target} timed out after {script.timeout:g}s") from None
         finally:

@@ -23,6 +23,13 @@ ACTIONS = """
         record(events)
         raise orxtra.NonRetryableError("never")
 
+    def responding(events):
+        record(events)
+        return object()
+
+    async def responding_later(events):
+        return responding(events)
+
     def hang(events):
         time.sleep(120)
 
@@ -106,6 +113,14 @@ def test_the_five_actions(project, service):
     assert log.index("posted") < log.index("warning: all: saw 7")
     assert project.lines("noted") == ["7"]
     assert service.events("tock")[0].data == {"from": {"n": 7}, "on": "2030-01-31"}
+
+
+@pytest.mark.parametrize("function", ["responding", "responding_later"])
+def test_what_a_script_returns_does_not_matter(project, service, function):
+    service.subscribe("post", ON_TICK + f'script = "actions:{function}"')
+    tick(service, 1)
+    service.drain()
+    assert (calls(project), service.counts()) == ([[1]], {})
 
 
 def test_a_failing_action_is_retried_as_a_job_and_repeats_no_earlier_one(project, service):

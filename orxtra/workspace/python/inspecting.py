@@ -1,4 +1,4 @@
-"""Questions about a user's functions. These run in the user's process, through `Python.call`."""
+"""Questions about a user's functions, and ways to call them. These run in the user's process, through `Python.call`."""
 
 import inspect
 from collections.abc import Awaitable, Callable
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 UNRESOLVED = f"{__name__}:unresolved"
 DESCRIBE = f"{__name__}:describe"
 CALL_TOOL = f"{__name__}:call_tool"
+CALL_FOR_EFFECT = f"{__name__}:call_for_effect"
 
 
 def unresolved(targets: list[str]) -> dict[str, str]:
@@ -48,6 +49,12 @@ def call_tool(target: str, arguments: dict[str, Json]) -> Json:
     return _later_as_json(result) if inspect.isawaitable(result) else _as_json(result)
 
 
+def call_for_effect(target: str, *args: Json) -> Awaitable[None] | None:
+    """Drop what it returns, so that a function which has done its work never fails for returning an object."""
+    result = resolve(target)(*args)
+    return _later_dropped(result) if inspect.isawaitable(result) else None
+
+
 def _arguments_of(target: str, function: Callable[..., Any]) -> "TypeAdapter[Any]":
     """Checks arguments against the function's signature, and gives them back without calling it."""
     from pydantic import PydanticUserError, TypeAdapter
@@ -77,3 +84,7 @@ def _as_json(result: object) -> Json:
 
 async def _later_as_json(result: Awaitable[object]) -> Json:
     return _as_json(await result)
+
+
+async def _later_dropped(result: Awaitable[object]) -> None:
+    await result
