@@ -12,9 +12,11 @@ from orxtra.core.limits import MAX_STORED_EDITS_BYTES, MIB
 from orxtra.core.secrets import Secrets
 from orxtra.store.edits import Edits, EditsRow
 from orxtra.store.store import Store
+from orxtra.store.tasks import Memo
 from orxtra.workspace.git.repository import NoRepository, Repository, require_merging
+from orxtra.workspace.git.trees import Trees
 from orxtra.workspace.git.uncommitted import Uncommitted
-from orxtra.workspace.git.worktree import delete_folder, remove_worktree
+from orxtra.workspace.git.worktree import Worktree, delete_folder, remove_worktree
 from orxtra.workspace.layout import Layout
 from orxtra.workspace.survey import listed, own_files
 
@@ -94,6 +96,22 @@ def clean_up(store: Store, workspace: Path, run_id: str) -> None:
             else:
                 delete_folder(top)
         delete_folder(layout.scratch)
+
+
+def remove_stored_worktrees(store: Store, workspace: Path, run_id: str) -> None:
+    """For a paused run that is cancelled. A resume can make these again from the state file."""
+    layout = Layout(workspace, run_id)
+    if not (layout.worktrees() and (repository := Repository.around(workspace))):
+        return
+    from orxtra.kinds.safeguards.isolate import RECORD, Record
+
+    for task in list(store.tasks.current(run_id)):
+        if (top := layout.worktree(task.id)).exists() and (fields := Memo(store.db, task.id, "task").get(RECORD)):
+            record = Record(**fields)
+            with suppress(TaskError, OSError):
+                worktree = Worktree(repository, Trees(layout.merges, repository, shared=True), top, record.links)
+                if worktree.reopen(record.base) and worktree.holds_only(record.stored):
+                    worktree.remove()
 
 
 def _recorded(repository: Repository | None, layout: Layout) -> list[Path]:

@@ -25,6 +25,10 @@ class Layout:
         return self.workspace / STATE_FOLDER / "scratch" / self.run_id
 
     @property
+    def merges(self) -> Path:
+        return self.scratch / "merges"
+
+    @property
     def protected(self) -> Path:
         return self.scratch / "protected"
 

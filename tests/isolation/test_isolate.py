@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from orxtra.core.errors import Refused
-from orxtra.operations import upkeep
+from orxtra.operations import execution, upkeep
 from tests.isolation.looking import approve, diffs, files, git_state, leftovers, task, warnings
 from tests.isolation.sample import fill
 from tests.support.model_server import call, end
@@ -308,6 +308,28 @@ def test_a_cancelled_task_leaves_no_worktree(project, outside):
     project.commit_all()
     assert task(project.run(), "edit").state == "cancelled"
     assert "+half" in diffs(project, "edit")[0] and not leftovers(project) and not project.has("a.txt")
+
+
+@pytest.mark.parametrize("unstored", [None, "by-hand.txt", "built.log"])
+def test_cancelling_a_paused_run_removes_a_worktree_that_the_state_file_can_make_again(project, unstored):
+    project.write(".gitignore", "*.log\nshared/\n")
+    project.write("shared/big")
+    project.workflow("""
+        [[tasks]]
+        name = "edit"
+        isolate = { link = ["shared"] }
+        subtasks = [{ name = "do", command = "echo x >> a.txt" }, { name = "sure", depends_on = "do", ask = "Go on?" }]
+    """)
+    project.commit_all()
+    project.run()
+    if unstored:
+        (next(project.folder.glob(".orxtra/worktrees/*")) / unstored).touch()
+    project.operate(execution.cancel, "latest")
+    assert bool(leftovers(project)) == bool(unstored)
+
+    approve(project, project.resume())
+    assert project.resume().state == "completed"
+    assert project.read("a.txt") == "x\n" and not leftovers(project)
 
 
 def test_two_runs_merge_into_one_workspace(project, outside):

@@ -5,7 +5,7 @@ fails, and be made again by a resume, here or on another machine.
 """
 
 import posixpath
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from orxtra.core.errors import TaskError, WorkLost
@@ -32,6 +32,7 @@ class Record:
     """What is known of a worktree. With no record, the task starts afresh."""
 
     base: str
+    links: list[str] = field(default_factory=list)
     built: bool = True  # the folder is whole
     stored: str | None = None  # the tree whose changes the state file holds, until more work is done
     behind: bool = False  # the task ended, and a person may have mended the workspace since
@@ -60,7 +61,7 @@ class Isolated(Safeguard):
         return isinstance(self._task.spec.action, RunCommand) and self._task.spec.on_interrupt == "rerun"
 
     def note(self, **fields: Any) -> None:
-        record = replace(self.record or Record(fields["base"]), **fields)
+        record = replace(self.record or Record(fields["base"], sorted(self.worktree.links)), **fields)
         self._task.memo[RECORD] = asdict(record)
         self.site.base = record.base
 

@@ -153,7 +153,7 @@ class Sites:
     @cached_property
     def workspace(self) -> WorkspaceSite:
         repository = self.repository or Repository.at(self._run.workspace)  # which says why there is none
-        trees = Trees(self.layout.scratch / "merges", repository, shared=True)
+        trees = Trees(self.layout.merges, repository, shared=True)
         checkout = Checkout(trees, repository.top, "workspace", repository.git, own_files=self.own_files)
         return WorkspaceSite(self._run, checkout, self.layout, Uncommitted(repository, self.layout, self.own_files))
 

@@ -72,6 +72,9 @@ class Worktree(Checkout):
         ignored = self._git.paths("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
         return any(not is_litter(path) and path not in self.links for path in ignored)
 
+    def holds_only(self, tree: str | None) -> bool:
+        return self.snapshot() == tree and not self.holds_ignored_files()
+
     def remove(self) -> None:
         self.forget()
         remove_worktree(self._repository, self.top)
