@@ -1,0 +1,119 @@
+"""Each kind of work, as each program does it. Every function here is a `Contender`, once given its sizes."""
+
+import json
+import shutil
+import sqlite3
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from pathlib import Path
+
+import tomli_w
+
+from benchmarks import model_server
+from benchmarks.environments import ORXTRA, peer_program
+from benchmarks.measuring import Figures, timed, verify
+
+Task = dict[str, object]
+
+
+def chains(*commands: Sequence[str]) -> list[Task]:
+    """Tasks in chains that do not depend on one another."""
+    return [
+        {"name": f"t{chain}_{link}", "command": command} | ({"depends_on": [f"t{chain}_{link - 1}"]} if link else {})
+        for chain, links in enumerate(commands)
+        for link, command in enumerate(links)
+    ]
+
+
+def orxtra_tasks(tasks: Sequence[Task], at_once: int, folder: Path) -> Figures:
+    figures, _ = _run(folder, tasks, at_once)
+    verify("completed tasks", _completed(folder), len(tasks))
+    return figures
+
+
+def orxtra_items(count: int, at_once: int, folder: Path) -> Figures:
+    tasks = [
+        {"name": "list", "command": f"seq {count}"},
+        {"name": "each", "depends_on": ["list"], "for_each": "{list_output}", "command": "true"},
+    ]
+    figures, _ = _run(folder, tasks, at_once)
+    verify("completed items", _completed(folder) - 1, count)
+    return figures
+
+
+def make_tasks(tasks: Sequence[Task], at_once: int, folder: Path) -> Figures:
+    names = " ".join(str(task["name"]) for task in tasks)
+    rules = [f"{task['name']}: {' '.join(task.get('depends_on', ()))}\n\t{task['command']}\n" for task in tasks]
+    (folder / "Makefile").write_text("".join([f".PHONY: {names}\nall: {names}\n", *rules]))
+    figures, output = timed(folder, shutil.which("make"), "--no-builtin-rules", f"--jobs={at_once}")
+    verify("commands", len(output.splitlines()), len(tasks))
+    return figures
+
+
+def peer_commands(peer: str, count: int, at_once: int, folder: Path) -> Figures:
+    figures, output = timed(folder, *peer_program(peer), "commands", count, at_once)
+    verify("outputs", json.loads(output).count(""), count)
+    return figures
+
+
+def agents(program: str, client: str, count: int, turns: int, delay: float, folder: Path) -> Figures:
+    """`client` is "direct" or "litellm" for orxtra, and "sdk" or "bare" for a peer."""
+    for turn in range(turns):
+        (folder / model_server.file_name(turn)).write_text(model_server.file_text(turn))
+    with model_server.serving(turns, delay) as server:
+        if program == "orxtra":
+            figures, output = _orxtra_agents(folder, client, count, turns, server.url)
+        else:
+            figures, output = timed(folder, *peer_program(program), "agents", count, client, server.url)
+    verify("answers", json.loads(output).count(model_server.ANSWER), count)
+    verify("requests, and right ones", (len(server.requests), sum(server.requests)), (count * (turns + 1),) * 2)
+    return figures
+
+
+def bare_litellm(folder: Path) -> Figures:
+    return timed(folder, sys.executable, "-c", "import litellm")[0]
+
+
+def orxtra_help(folder: Path) -> Figures:
+    figures, output = timed(folder, ORXTRA, "--help")
+    verify("`resume` is listed", "resume" in output, True)
+    return figures
+
+
+def stop_before_last(count: int, folder: Path) -> None:
+    """Leave a run of `count` tasks whose last has failed, and would pass now."""
+    _run(folder, chains(*[["true"]] * (count - 1), ["test -e mended"]), 8, exit_code=1)
+    (folder / "mended").touch()
+
+
+def orxtra_after(stopped: Path, command: Iterable[str], shows: str, completed: int, folder: Path) -> Figures:
+    """A command on a copy of the `stopped` run."""
+    shutil.copytree(stopped, folder, dirs_exist_ok=True)
+    figures, output = timed(folder, ORXTRA, *command)
+    verify(f"the output holds {shows!r}", shows in output, True)
+    verify("completed tasks", _completed(folder), completed)
+    return figures
+
+
+def _orxtra_agents(folder: Path, client: str, count: int, turns: int, url: str) -> tuple[Figures, str]:
+    agent = {"name": "reader", "category": "default", "system_prompt": "You read files.", "max_steps": turns + 1}
+    model = {"base_url": url} | ({"via": "litellm"} if client == "litellm" else {})
+    categories = {"categories": {"default": "openai/gpt-4o-mini"}, "models": {"openai/gpt-4o-mini": model}}
+    (folder / "agents").mkdir()
+    (folder / "agents" / "reader.toml").write_text(tomli_w.dumps({"agent": agent, "tools": {"allow": ["read"]}}))
+    (folder / "categories.toml").write_text(tomli_w.dumps(categories))
+    task = {"name": "read", "for_each": list(range(count)), "agent": "reader", "task_prompt": "Read the files."}
+    return _run(folder, [task], count)
+
+
+def _run(folder: Path, tasks: Sequence[Task], at_once: int, *, exit_code: int = 0) -> tuple[Figures, str]:
+    tables = ["[workflow]\nname = 'benchmark'\n", *(f"[[tasks]]\n{tomli_w.dumps(task)}" for task in tasks)]
+    (folder / "workflow.toml").write_text("\n".join(tables))
+    return timed(folder, ORXTRA, "run", "workflow.toml", "--jobs", at_once, exit_code=exit_code)
+
+
+def _completed(folder: Path) -> int:
+    with closing(sqlite3.connect(folder / ".orxtra" / "state.db")) as db:
+        sql = "SELECT count(*) FROM tasks WHERE state = 'completed' AND attempts > 0 AND kind = 'command'"
+        return db.execute(sql).fetchone()[0]

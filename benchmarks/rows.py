@@ -1,0 +1,122 @@
+"""The benchmarks, and their targets. Each function measures one kind of work, and yields its lines of the table."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from benchmarks import contenders
+from benchmarks.contenders import chains
+from benchmarks.environments import PEERS
+from benchmarks.measuring import Contender, side_by_side
+from benchmarks.table import Line, beyond, faster_peer, memory, ratio, state
+
+AT_ONCE = 8
+QUICK = 3  # the shortest runs vary the most, so they get this many times the rounds
+SLEEPS = [[0.1, 0.9, 0.2, 0.8], [0.9, 0.1, 0.8, 0.2]]  # 2 s each; run in waves, they would take 3.4 s
+
+COLD_START: Contender = partial(contenders.orxtra_tasks, chains(["true"]), 1)
+
+
+def cold(rounds: int) -> Iterator[Line]:
+    took = side_by_side(_commands(1, 1), rounds * QUICK)
+    yield Line("one `true` command, from a cold start", took, [ratio(took, faster_peer(took), 0.5)])
+
+
+def chain(rounds: int) -> Iterator[Line]:
+    took = side_by_side(_commands(1000, 1), rounds)
+    yield Line("a chain of 1,000 commands", took, [ratio(took, faster_peer(took), 0.5)])
+
+
+def wide(rounds: int) -> Iterator[Line]:
+    took = side_by_side(_commands(10_000, AT_ONCE), rounds)
+    targets = [ratio(took, "make", 2), ratio(took, faster_peer(took), 0.85), memory(took, 120)]
+    yield Line(f"10,000 independent commands, {AT_ONCE} at a time", took, targets)
+
+
+def sleeps(rounds: int) -> Iterator[Line]:
+    tasks = chains(*([f"sleep {seconds}" for seconds in each] for each in SLEEPS))
+    orxtra, make = (partial(program, tasks, 2) for program in (contenders.orxtra_tasks, contenders.make_tasks))
+    took = side_by_side({"orxtra": orxtra, "make": make, "cold start": COLD_START}, rounds)
+    ideal = max(map(sum, SLEEPS))
+    yield Line(f"two chains of uneven sleeps, {ideal:g} s each", took, [beyond(took, "cold start", 0.1, ideal=ideal)])
+
+
+def turns(rounds: int) -> Iterator[Line]:
+    direct, *others = _agent_lines("one agent, 200 tool turns", 0.5, rounds, count=1, turns=200, delay=0)
+    direct.targets.append(state(direct.took, 1))
+    yield from (direct, *others)
+
+
+def crowd(rounds: int) -> Iterator[Line]:
+    yield from _agent_lines("200 agents at once, 3 replies of 300 ms", 0.5, rounds, count=200, turns=2, delay=0.3)
+
+
+def reply(rounds: int) -> Iterator[Line]:
+    also = {"`import litellm`": contenders.bare_litellm}
+    direct, litellm, bare = _agent_lines("one agent, one reply", 0.6, rounds, count=1, turns=0, delay=0, also=also)
+    litellm.targets.append(beyond(litellm.took, *also, 0.6))
+    yield from (direct, litellm, bare)
+
+
+def items(rounds: int) -> Iterator[Line]:
+    sizes = {"orxtra": 90_000, "9,000 items": 9_000}
+    took = side_by_side({name: partial(contenders.orxtra_items, size, AT_ONCE) for name, size in sizes.items()}, rounds)
+    yield Line("90,000 `for_each` items", took, [ratio(took, "9,000 items", 1.2, times_the_work=10), memory(took, 500)])
+
+
+def after(rounds: int) -> Iterator[Line]:
+    with tempfile.TemporaryDirectory() as folder:
+        contenders.stop_before_last(10_000, Path(folder))
+        command = partial(partial, contenders.orxtra_after, Path(folder))
+        works = {
+            "`resume` of 10,000 tasks with one left": (command(["resume", "latest"], "", 10_000), 3),
+            "`status` of that run": (command(["status", "latest"], "failed", 9_999), 3),
+            "`inbox`": (command(["inbox"], "t9999_0", 9_999), 3),
+            "`--help`": (contenders.orxtra_help, 0.6),
+        }
+        took = side_by_side({work: each for work, (each, _) in works.items()} | {"cold start": COLD_START}, rounds)
+    for work, (_, most) in works.items():
+        pair = {"orxtra": took[work], "cold start": took["cold start"]}
+        yield Line(work, pair, [ratio(pair, "cold start", most)])
+
+
+ROWS: dict[str, Callable[[int], Iterator[Line]]] = {
+    row.__name__: row for row in (cold, chain, wide, sleeps, turns, crowd, reply, items, after)
+}
+
+
+def _commands(count: int, at_once: int) -> dict[str, Contender]:
+    tasks = chains(["true"] * count) if at_once == 1 else chains(*[["true"]] * count)
+    return {
+        "orxtra": partial(contenders.orxtra_tasks, tasks, at_once),
+        "make": partial(contenders.make_tasks, tasks, at_once),
+        **{peer: partial(contenders.peer_commands, peer, count, at_once) for peer in PEERS},
+    }
+
+
+def _agent_lines(
+    work: str,
+    most: float,
+    rounds: int,
+    *,
+    count: int,
+    turns: int,
+    delay: float,
+    also: dict[str, Contender] | None = None,
+) -> list[Line]:
+    """The direct path and litellm against peers on OpenAI's SDK, and the direct path against peers on aiohttp alone."""
+    ways = [("orxtra", "direct"), ("orxtra", "litellm"), *((peer, each) for each in ("sdk", "bare") for peer in PEERS)]
+    programs = {" ".join(way): partial(contenders.agents, *way, count, turns, delay) for way in ways}
+    took = side_by_side(programs | (also or {}), rounds)
+
+    def line(title: str, ours: str, theirs: str, most: float | None = None, *others: str) -> Line:
+        shown = {"orxtra": took[f"orxtra {ours}"], **{peer: took[f"{peer} {theirs}"] for peer in PEERS}}
+        shown |= {name: took[name] for name in others}
+        return Line(title, shown, [ratio(shown, faster_peer(shown), most)])
+
+    return [
+        line(work, "direct", "sdk", most),
+        line("… through litellm", "litellm", "sdk", None, *also or ()),
+        line("… against peers on bare aiohttp", "direct", "bare"),
+    ]
