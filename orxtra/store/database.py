@@ -4,8 +4,7 @@ import json
 import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import cached_property
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +15,7 @@ if TYPE_CHECKING:
     import sqlite_utils
 
 LOCK_PATIENCE = 60.0
+NESTED = nullcontext()
 
 to_json: Callable[[Json], str] = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
@@ -39,12 +39,15 @@ class Database:
         self._connection.row_factory = sqlite3.Row
         self.execute("PRAGMA foreign_keys = ON")
 
-    @cached_property
-    def utils(self) -> "sqlite_utils.Database":
+    @contextmanager
+    def maintenance(self) -> Iterator["sqlite_utils.Database"]:
         """The same connection through sqlite-utils, which is too slow to import for every command."""
         import sqlite_utils
 
-        return sqlite_utils.Database(self._connection, execute_plugins=False)
+        try:
+            yield sqlite_utils.Database(self._connection, execute_plugins=False)
+        except sqlite3.DatabaseError as error:
+            raise self._explained(error) from error
 
     def use_write_ahead_log(self) -> None:
         # SQLite does not wait for its lock here, and processes that start together all ask at once.
@@ -85,15 +88,15 @@ class Database:
         row = self.row(sql, parameters)
         return None if row is None else row[0]
 
-    @contextmanager
-    def transaction(self, *, durable: bool = False) -> Iterator[None]:
+    def transaction(self, *, durable: bool = False) -> AbstractContextManager[None]:
         """All or nothing; inside another transaction it is part of that one. Never `await` inside it.
 
         Every commit survives the death of the process. A `durable` one also survives a power cut, and takes longer.
         """
-        if self._connection.in_transaction:
-            yield
-            return
+        return NESTED if self._connection.in_transaction else self._outermost_transaction(durable)
+
+    @contextmanager
+    def _outermost_transaction(self, durable: bool) -> Iterator[None]:
         if durable:
             self.execute("PRAGMA synchronous = FULL")
         self.execute("BEGIN IMMEDIATE")

@@ -1,9 +1,10 @@
 """Brings a state file up to the current schema. Folder `schema/N` holds the SQL that leads to version N."""
 
 import sqlite3
+from collections.abc import Iterator
 from pathlib import Path
 
-from orxtra.core.errors import Refused, Unavailable
+from orxtra.core.errors import Refused
 from orxtra.store.database import Database
 
 VERSION = 1
@@ -18,12 +19,20 @@ def migrate(db: Database) -> None:
     with db.transaction():
         # Read again under the write lock: another process may have got here first.
         for version in range(_usable_version(db) + 1, VERSION + 1):
-            try:
-                for script in sorted((SCHEMA / str(version)).glob("*.sql")):
-                    db.utils.executescript(script.read_text(encoding="utf-8"))
-            except sqlite3.OperationalError as error:
-                raise Unavailable(f"the state file {db.path} cannot be set up: {error}") from error
+            for script in sorted((SCHEMA / str(version)).glob("*.sql")):
+                for statement in _statements(script):
+                    db.execute(statement)
             db.execute(f"PRAGMA user_version = {version}")
+
+
+def _statements(script: Path) -> Iterator[str]:
+    """sqlite3's `executescript` would end the transaction, and sqlite-utils' adds a fifth to a first run's start."""
+    statement = ""
+    for piece in script.read_text(encoding="utf-8").split(";"):
+        statement += f"{piece};"
+        if sqlite3.complete_statement(statement):
+            yield statement
+            statement = ""
 
 
 def _usable_version(db: Database) -> int:

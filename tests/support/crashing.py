@@ -18,7 +18,6 @@ PROCESSES.set_forkserver_preload(
         "orxtra.kinds.agent",
         "orxtra.spec.delegated",
         "jsonschema",
-        "sqlite_utils",
         "wcmatch.glob",
     ]
 )
