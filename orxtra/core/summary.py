@@ -49,6 +49,7 @@ class TaskSummary:
     item: Json
     state: State
     reason: Reason | None
+    awaits: dict[str, Json] | None  # the `type` and `match` of the event that it is waiting for
     attempts: int
     output: Json
     error: str | None

@@ -2,9 +2,9 @@
 
 import time
 
-from orxtra.core.data import plain
 from orxtra.core.states import State
 from orxtra.engine.asking import withdraw_questions
+from orxtra.engine.facts import ending_facts
 from orxtra.engine.task import Task
 
 
@@ -27,11 +27,5 @@ def end(task: Task, state: State, error: str | None = None) -> None:
         if state is not State.COMPLETED and task.state is not State.CREATED:
             withdraw_questions(task)
         task.keep(ended=now, tolerated=state.failed and task.spec.allow_failure)
-        task.move(
-            state,
-            error=error and task.keep_error(error),
-            duration_ms=round((now - task.row.started) * 1000) if task.row.started else None,
-            tokens=plain(spending.tokens),
-            cost_usd=spending.cost_usd,
-        )
+        task.move(state, **ending_facts(task.row, error and task.keep_error(error), spending, now))
         task.run.services.recovery.on_end(task)

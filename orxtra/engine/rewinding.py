@@ -86,6 +86,8 @@ def _reopen(task: Task, *, work: bool) -> None:
         phase = Phase.READY
     if phase is not Phase.READY:
         task.keep(error=None, ended=None)
+    elif not kind.container:  # the night between a failure and its resume is no part of how long the task takes
+        task.keep(started=None)
     # A second look at a leaf's output is no attempt, so failing it takes none of the fresh ones.
     second_look = phase is Phase.CHECK and task.state.failed and not kind.container
     task.keep(phase=phase, failures=-second_look, tolerated=False, final=False)

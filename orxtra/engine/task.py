@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
-from orxtra.core.data import Json, as_text, shorten
+from orxtra.core.data import Json, shorten
 from orxtra.core.limits import MAX_OUTPUT_BYTES
-from orxtra.core.states import MOVES, Origin, Phase, Reason, State
+from orxtra.core.states import MOVES, Phase, Reason, State
 from orxtra.engine import placeholders, places, waiting
+from orxtra.engine.facts import task_facts
 from orxtra.spec.agents import AgentSpec
 from orxtra.spec.plan import RunAgent, TaskSpec
 from orxtra.spec.template import Reference
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 
 IN_MEMORY = frozenset(TaskRow.__dataclass_fields__)
 MAX_ERROR_CHARACTERS = 4000
-MAX_ITEM_CHARACTERS = 200  # in an event
 
 
 class Task:
@@ -121,9 +121,7 @@ class Task:
         with self.transaction():
             if self.parent:  # the run's own events speak for the root
                 self.run.ended += state.ended - self.state.ended
-                if self.row.origin is Origin.ITEM:
-                    data["item"] = as_text(self.row.source)[:MAX_ITEM_CHARACTERS]
-                self.emit(f"task.{state}", attempt=self.row.attempts, reason=reason, **data)
+                self.emit(f"task.{state}", **task_facts(self.row, reason), **data)
             self.save(state=state, reason=reason)
         for clock in self.clocks:
             clock.follow(state)

@@ -35,7 +35,12 @@ class EachKind(Kind[RunEach]):
 async def _read_items(task: Task, action: RunEach) -> list[Json]:
     match action.items:
         case Glob(pattern=pattern):
-            return await task.run.executor.apply(task.place(), globs.find, globs.render(pattern, task.lookup))
+            found: list[Json] = await task.run.executor.apply(
+                task.place(), globs.find, globs.render(pattern, task.lookup)
+            )
+            if not found:
+                task.run.warn(f"no file matches {pattern.text(task.lookup)}, so there is nothing to do", task=task.path)
+            return found
         case Template() as template:
             return parse_items(template.value(task.lookup))
     return list(fill(action.items, task.lookup))

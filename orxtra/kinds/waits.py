@@ -47,7 +47,7 @@ class EventKind(Kind[AwaitEvent]):
             found = next((event for event in events if holds_pairs(event.data, pairs)), None)
             return None if found is None or (deadline and found.time > deadline) else found
 
-        await task.wait(Reason.EVENT, earliest, [Topic(action.type, pairs)], deadline, event=action.type)
+        await task.wait(Reason.EVENT, earliest, [Topic(action.type, pairs)], deadline, event=action.type, match=pairs)
         if not (event := earliest()):
             raise TaskError(f"timed out: no {action.type} event came within {task.spec.timeout:g}s")
         with task.transaction():

@@ -4,8 +4,10 @@ import sqlite3
 import time
 from collections import defaultdict
 from dataclasses import replace
+from functools import cache
 
 from orxtra.core.access import Scope
+from orxtra.core.data import Json
 from orxtra.core.events import iso_time
 from orxtra.core.money import NOTHING_SPENT, Spending
 from orxtra.core.states import Origin, Reason, RunState, State
@@ -78,17 +80,27 @@ def summary_of(store: Store, run: RunRow) -> RunSummary:
         for row in store.tasks.reports(run.id):
             children[row["parent_id"]].append(row)
         tasks: list[TaskSummary] = []
+        awaited = cache(lambda: _awaited_events(store, run))
 
         def add_children(parent: sqlite3.Row) -> None:
             for row in children.get(parent["id"], ()):
-                tasks.append(_task_summary(row, parent["path"], spent.get(row["id"], NOTHING_SPENT), now))
+                awaits = awaited().get(row["path"]) if row["reason"] == Reason.EVENT else None
+                tasks.append(_task_summary(row, parent["path"], spent.get(row["id"], NOTHING_SPENT), awaits, now))
                 add_children(row)
 
         add_children(children[None][0])
         return RunSummary(**vars(heading_of(store, run)), tasks=tasks)
 
 
-def _task_summary(row: sqlite3.Row, parent: str, spent: Spending, now: float | None) -> TaskSummary:
+def _awaited_events(store: Store, run: RunRow) -> dict[str | None, Json]:
+    """By the path of the task that last said it waits for one."""
+    said = store.events.reaching(run.id, [f"task.{State.SUSPENDED}"], after=run.first_event)
+    return {
+        each.task: {"type": each.data["event"], "match": each.data["match"]} for each in said if "event" in each.data
+    }
+
+
+def _task_summary(row: sqlite3.Row, parent: str, spent: Spending, awaits: Json, now: float | None) -> TaskSummary:
     state = State(row["state"])
     until = row["ended"] if state.ended else now
     return TaskSummary(
@@ -99,6 +111,7 @@ def _task_summary(row: sqlite3.Row, parent: str, spent: Spending, now: float | N
         item=from_json(row["source"]) if row["origin"] == Origin.ITEM else None,
         state=state,
         reason=row["reason"] and Reason(row["reason"]),
+        awaits=awaits,
         attempts=row["attempts"],
         output=from_json(row["output"]),
         error=row["error"],
