@@ -12,6 +12,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from orxtra import __version__
+from orxtra.cli import hints
 from orxtra.cli.commands import COMMANDS
 from orxtra.cli.common import Place, out, print_json, show_problems
 from orxtra.core.errors import OrxtraError, Refused
@@ -78,8 +79,7 @@ def invoke(args: Sequence[str]) -> int:
     except typer.Abort:
         return 130
     except typer.TyperException as error:
-        command = getattr(getattr(error, "ctx", None), "command_path", "orxtra")
-        return _report(Refused(f"{error.format_message().rstrip('.')}\nSee `{command} --help`."), args)
+        return _report(hints.refusal(error), args)
     except OrxtraError as error:
         return _report(error, args)
 
@@ -93,6 +93,7 @@ def _report(error: OrxtraError, args: Sequence[str]) -> int:
 
 
 def main() -> None:
+    gc.set_threshold(10_000)  # at Python's 700, a tenth of the start goes on walking what has just been imported
     prepare_streams()
     try:
         code = invoke(sys.argv[1:])

@@ -12,14 +12,12 @@ from orxtra.cli.common import JsonFlag, RunName, err, open_session, out, print_j
 from orxtra.core.data import as_text, plain
 from orxtra.core.events import Event
 from orxtra.core.states import RunState
-from orxtra.core.summary import RunSummary
 from orxtra.operations import reading, summaries
 from orxtra.operations.session import Session
 from orxtra.views import ending, listings, progress, tree
 from orxtra.views.board import Board
 from orxtra.views.failures import failures
 from orxtra.views.logs import logs as log_lines
-from orxtra.views.text import Line
 
 POLL = 0.2
 ITEMS_SHOWN = 20
@@ -41,18 +39,21 @@ def runs(
 def status(
     ctx: typer.Context,
     run: RunName,
-    everything: Annotated[bool, typer.Option("--all", help="Show every item of a long for_each.")] = False,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Show every item of a long for_each, and cut no line.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Show a run: its tasks, what failed, what it waits for, and what to type next."""
     with open_session(ctx) as session:
         summary = summaries.status(session, run)
-        report(summary, _status_lines(session, summary, everything, ctx.obj.program), as_json)
-
-
-def _status_lines(session: Session, run: RunSummary, everything: bool, program: str) -> Iterator[Line]:
-    yield from tree.draw(Board(run.tasks), tree.Detail() if everything else tree.Detail(items=ITEMS_SHOWN))
-    yield from ending.ending(run, failures(run, partial(reading.standard_error, session, run.run_id)), program)
+        if as_json:
+            print_json(summary)
+            return
+        failed = failures(summary, partial(reading.standard_error, session, summary.run_id))
+    detail = tree.Detail() if everything else tree.Detail(items=ITEMS_SHOWN, width=out.width)
+    out.show(tree.draw(Board(summary), detail), cropped=not everything)
+    out.show(ending.ending(summary, failed, ctx.obj.program))
 
 
 def logs(ctx: typer.Context, run: RunName, task: TaskPath = None, as_json: JsonFlag = False) -> None:

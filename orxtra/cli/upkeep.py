@@ -31,7 +31,9 @@ def emit(
 
 def prune(
     ctx: typer.Context,
-    older_than: Annotated[str, typer.Option(metavar="DURATION", help="How long ago a run ended, such as 30d.")],
+    older_than: Annotated[
+        str, typer.Option(metavar="DURATION", help="How long ago a run ended, such as 30d. A number alone is seconds.")
+    ],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be removed.")] = False,
     as_json: JsonFlag = False,
 ) -> None:

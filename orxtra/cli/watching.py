@@ -24,8 +24,6 @@ from orxtra.views.progress import Progress
 
 Work: TypeAlias = Callable[[Session, RunOptions], Coroutine[Any, Any, RunSummary]]
 
-FINAL_TREE = tree.Detail(tasks=50, items=8, name_width=48)
-
 
 @dataclass(frozen=True, kw_only=True)
 class Showing:
@@ -46,7 +44,7 @@ def watch(ctx: typer.Context, work: Work, options: RunOptions, showing: Showing)
         failed = failures(run, partial(reading.standard_error, session, run.run_id))
     _write_reports(run, failed, showing.junit, ctx.obj.program)
     if showing.live:
-        err.show(tree.draw(Board(run.tasks), FINAL_TREE, limit=100))
+        err.show(tree.draw(Board(run), tree.Detail(tasks=50, items=8, width=err.width), limit=100), cropped=True)
     if showing.as_json:
         print_json(run)
     elif run.state.ended:

@@ -1,6 +1,7 @@
 """Values for a workflow's inputs: from flags, from Python, or from the workflow around it."""
 
 import math
+import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -46,7 +47,7 @@ def parse_input_flags(flags: Sequence[str]) -> dict[str, str]:
             problems.append(f"--input {name} is given twice")
         elif value.startswith("@") and not value.startswith("@@"):
             try:
-                given[name] = read_text(Path(value[1:])).rstrip("\n")
+                given[name] = read_text(Path(os.path.expanduser(value[1:]))).rstrip("\n")
             except Refused as refusal:
                 problems.append(
                     f"--input {name}: {refusal.problems[0].message} (for text that begins with @, write @@)"

@@ -7,7 +7,7 @@ from orxtra.core.errors import Refused
 from orxtra.spec.building.context import Context, Load
 from orxtra.spec.building.workflows import build_workflow, read_workflow
 from orxtra.spec.plan import Definition, Plan, TaskSpec
-from orxtra.spec.reading.files import Files, name_in, read_text
+from orxtra.spec.reading.files import Files, name_in, name_of_given, read_text
 from orxtra.spec.walk import agents_of
 
 GENERATED = "(generated)"
@@ -15,7 +15,8 @@ GENERATED = "(generated)"
 
 
 def load_workflow(path: Path, workspace: Path, *, rehearsal: Path | None = None) -> Plan:
-    return _load(Files(workspace), name_in(workspace, path), name_in(workspace, rehearsal) if rehearsal else None)
+    entry = name_of_given(workspace, path)
+    return _load(Files(workspace), entry, name_of_given(workspace, rehearsal) if rehearsal else None)
 
 
 def load_generated(document: dict[str, Json], workspace: Path, *, rehearsal: Path | None = None) -> Plan:

@@ -14,7 +14,7 @@ from orxtra.spec.building.models import Models
 from orxtra.spec.config import CONFIG_FILE
 from orxtra.spec.loading import load_workflow
 from orxtra.spec.plan import Plan
-from orxtra.spec.reading.files import Files, name_in
+from orxtra.spec.reading.files import Files, name_of_given
 from orxtra.spec.reading.report import Place
 from orxtra.spec.reading.validation import read
 from orxtra.spec.shapes.agents import AgentFile, CategoriesFile, RepliesFile
@@ -78,7 +78,7 @@ def json_schema(kind: str) -> dict[str, Json]:
 def load_file(path: Path, workspace: Path, worst_case: WorstCase | None = None) -> LoadedFile:
     """The file's tables say what kind it is. Raises `Refused`."""
     files = Files(workspace)
-    name = name_in(workspace, path)
+    name = name_of_given(workspace, path)
     if not (top := files.toml(name)):
         raise files.report.refusal()
     by_table = next((kind for table, kind in _KIND_BY_TABLE.items() if table in top.value), None)

@@ -111,7 +111,8 @@ class Runs:
                 "SELECT * FROM runs WHERE id >= ? AND id < ? LIMIT 6", (name, f"{name}~")
             ).fetchall()
         if not rows or not name:
-            raise NotFound("there are no runs yet" if name == "latest" else f"there is no run {name!r}")
+            unknown = f"there is no run {name!r}: give an id, the start of one, or `latest`"
+            raise NotFound("there are no runs yet" if name == "latest" else unknown)
         if len(rows) > 1:
             raise Refused(f"{name!r} fits more than one run: {', '.join(row['id'] for row in rows)}")
         return as_run(rows[0])
@@ -132,7 +133,8 @@ class Runs:
             self._db.execute("DELETE FROM runs WHERE id = ?", (run_id,))
 
     def reclaim_space(self) -> None:
-        self._db.execute("VACUUM")
+        with self._db.maintenance() as file:
+            file.vacuum()
 
 
 def as_run(row: sqlite3.Row) -> RunRow:

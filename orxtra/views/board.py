@@ -1,12 +1,12 @@
 """The tasks of a run as a tree, kept up to date by its events. An event costs the same in a run of any size."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from orxtra.core.data import Json
 from orxtra.core.events import Event
-from orxtra.core.states import Reason, State
-from orxtra.core.summary import TaskSummary
+from orxtra.core.states import Reason, RunState, State
+from orxtra.core.summary import RunSummary
 
 STATES_BY_EVENT = {f"task.{state}": state for state in State}
 
@@ -18,6 +18,7 @@ class Node:
     item: Json = None
     state: State = State.CREATED
     reason: Reason | None = None
+    awaited: str | None = None  # a type of event
     attempts: int = 0
     started: float | None = None
     seconds: float | None = None
@@ -57,15 +58,17 @@ class Node:
 
 
 class Board:
-    def __init__(self, tasks: Iterable[TaskSummary] = ()) -> None:
-        self.root = Node("", None)
+    def __init__(self, run: RunSummary) -> None:
+        self.root = Node("", None, cost_usd=run.cost_usd)
+        self.interrupted = run.state == RunState.INTERRUPTED
         self._nodes = {"": self.root}
-        for task in tasks:
+        for task in run.tasks:
             node = self.node(task.path)
             node.move(task.state, task.reason)
             node.item, node.attempts, node.cost_usd = task.item, task.attempts, task.cost_usd
             node.seconds = None if task.duration_ms is None else task.duration_ms / 1000
             node.note = (task.error or "") if task.state.failed else ""
+            node.awaited = task.awaits["type"] if task.awaits else None
 
     def node(self, path: str) -> Node:
         if path not in self._nodes:
@@ -103,7 +106,7 @@ def _change(node: Node, state: State, event: Event) -> None:
     data = event.data
     node.move(state, data.get("reason") and Reason(data["reason"]))
     node.item, node.attempts = data.get("item", node.item), data.get("attempt", node.attempts)
-    node.note = data.get("error") or ""
+    node.note, node.awaited = data.get("error") or "", data.get("event")
     if state.ended:
         node.started, node.seconds = None, (data.get("duration_ms") or 0) / 1000
         node.cost_usd = data.get("cost_usd", node.cost_usd)

@@ -4,13 +4,13 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator
 
-from orxtra.core.data import as_text
+from orxtra.core.data import Json, as_text
 from orxtra.core.inbox import InboxItem, ItemKind
 from orxtra.core.states import Reason, RunState, State
 from orxtra.core.summary import RunHeading, RunSummary, TaskSummary
 from orxtra.views import inbox
 from orxtra.views.failures import Failure
-from orxtra.views.states import WAITS_FOR, look, run_state
+from orxtra.views.states import look, run_state, waits_for
 from orxtra.views.text import Line, brief, count, ending_of, money, quoted, task_label
 
 MOST_SHOWN = 5
@@ -45,14 +45,19 @@ def next_steps(commands: list[str], program: str) -> list[Line]:
 
 
 def tally(run: RunSummary) -> str:
-    words = Counter(look(task.state, task.reason).word for task in run.tasks)
+    interrupted = run.state == RunState.INTERRUPTED
+    words = Counter(
+        "allowed to fail" if task.allowed_failure else look(task.state, task.reason, interrupted=interrupted).word
+        for task in run.tasks
+    )
     tasks = ", ".join(f"{number:,} {word}" for word, number in words.most_common())
     tasks = count(len(run.tasks), "task") if words.keys() <= {"completed"} else tasks
     return f"{tasks}; {spending(run)}" if run.cost_usd != 0 or run.tokens.input else tasks
 
 
 def spending(run: RunHeading) -> str:
-    return f"{money(run.cost_usd, run.estimated)} for {count(run.tokens.input + run.tokens.output, 'token')}"
+    tokens = run.tokens.input + run.tokens.output
+    return money(run.cost_usd, run.estimated) + (f" for {count(tokens, 'token')}" if tokens else "")
 
 
 def next_commands(run: RunSummary, failed: list[Failure]) -> list[str]:
@@ -61,11 +66,17 @@ def next_commands(run: RunSummary, failed: list[Failure]) -> list[str]:
     resume = run.state == RunState.WAITING
     commands = [answer for item in asked[:MOST_SHOWN] for answer in inbox.answers(item, resume=resume)]
     commands += ["inbox review"] * (len(asked) > MOST_SHOWN)
+    awaited = [task.awaits for task in run.tasks if task.awaits]
+    commands += dict.fromkeys(_emit(run, each["type"], each["match"]) for each in awaited[:MOST_SHOWN])
     commands += [shlex.join(filter(None, ["logs", run.run_id, failure.path])) for failure in failed[:1]]
     if run.state == RunState.RUNNING:
         return [*commands, f"events {run.run_id} --follow"]
     stuck = run.state == RunState.WAITING and asked and not _outside_waits(run)
     return commands if run.state == RunState.COMPLETED or stuck else [*commands, f"resume {run.run_id}"]
+
+
+def _emit(run: RunSummary, event_type: str, match: Json) -> str:
+    return shlex.join(["emit", event_type, *(["--data", as_text(match)] if match else []), "--run", run.run_id])
 
 
 def questions(run: RunHeading) -> list[InboxItem]:
@@ -89,7 +100,8 @@ def _troubles(run: RunSummary, failed: list[Failure]) -> Iterator[Line]:
     waiting = _outside_waits(run)
     for task in waiting[:MOST_SHOWN]:
         assert task.reason
-        yield from [[], [(f"○ {task_label(task.path, task.item)} waits for {WAITS_FOR[task.reason]}", "bold yellow")]]
+        awaited = waits_for(task.reason, task.awaits["type"] if task.awaits else None)
+        yield from [[], [(f"○ {task_label(task.path, task.item)} waits for {awaited}", "bold yellow")]]
         yield from quoted(ending_of(task.error, 5))
     yield from _more(len(waiting), "waiting")
 

@@ -26,7 +26,7 @@ class LiveTree:
         self._live = Live(
             console=screen.console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
         )
-        self._board = Board()
+        self._board: Board | None = None
         self._title: Line = []
         self._began = time.monotonic()
         self._next_frame: asyncio.Handle | None = None
@@ -36,7 +36,7 @@ class LiveTree:
             self._live.console.print(as_rich(describe(event)), soft_wrap=True)
         elif event.type == "run.running" and event.run_id:
             self._begin(self._status(event.run_id))
-        else:
+        elif self._board:
             self._board.take(event)
 
     def close(self) -> None:
@@ -45,20 +45,17 @@ class LiveTree:
         self._live.stop()
 
     def _begin(self, run: RunSummary) -> None:
-        self._board = Board(run.tasks)
-        self._board.root.cost_usd = run.cost_usd
+        self._board = Board(run)
         self._title = [(run.workflow, "bold"), (f"  {run.run_id}{'  scripted' if run.scripted else ''}", "dim")]
         self._next_frame = self._next_frame or asyncio.get_running_loop().call_later(FRAME, self._draw)
 
     def _draw(self) -> None:
+        assert self._board
         width, height = self._screen.console.size
         cost = self._board.root.cost_usd
         title = [*self._title, f"  {duration(time.monotonic() - self._began)}", "" if cost == 0 else f"  {money(cost)}"]
-        rows = [as_rich(line) for line in (title, *tree.fit(self._board, width, max(2, height - 3)))]
-        for row in rows:
-            row.expand_tabs()
-            row.truncate(width, overflow="ellipsis")
-        self._live.update(Group(*rows))
+        rows = (title, *tree.fit(self._board, width, max(2, height - 3)))
+        self._live.update(Group(*(as_rich(row, width) for row in rows)))
         self._live.start()
         self._live.refresh()
         self._next_frame = asyncio.get_running_loop().call_later(FRAME, self._draw)

@@ -5,14 +5,21 @@ from collections.abc import Callable
 
 from orxtra.core.data import Json
 from orxtra.core.events import Event
+from orxtra.core.inbox import ItemKind
 from orxtra.core.states import Reason, State
 from orxtra.views.screen import Screen
-from orxtra.views.states import TASK_LOOKS, WAITS_FOR
+from orxtra.views.states import TASK_LOOKS, waits_for
 from orxtra.views.text import Line, Span, brief, duration, money, task_label
 
 # Worth a line of their own even above the live tree.
 NOTICES = frozenset({"run.warning", "task.interrupted", "inbox.opened", "budget.threshold_crossed", "budget.exhausted"})
-CHANGES = NOTICES | {"run.running", "check.failed"} | {f"task.{state}" for state in State if state != State.CREATED}
+OVERSIGHT = {"agent.chosen", "overseer.woken", "overseer.decision", "overseer.advisory", "overseer.health"}
+CHANGES = (
+    NOTICES
+    | OVERSIGHT
+    | {"run.running", "check.failed"}
+    | {f"task.{state}" for state in State if state != State.CREATED}
+)
 
 
 class Progress:
@@ -52,7 +59,7 @@ def _task_state(state: State) -> Callable[[Json], Line]:
             "" if data.get("cost_usd", 0) == 0 else money(data["cost_usd"]),
             f"attempt {data['attempt']}" if data["attempt"] > 1 else "",
         ]
-        waiting = f", waiting for {WAITS_FOR[data['reason']]}" if data.get("reason") else ""
+        waiting = f", waiting for {waits_for(data['reason'], data.get('event'))}" if data.get("reason") else ""
         aside = ", ".join(filter(None, facts))
         error = _after_colon(data.get("error"))
         return [(state.value, TASK_LOOKS[state].style), waiting, (aside and f" ({aside})", "dim"), error]
@@ -68,6 +75,11 @@ def _call(data: Json) -> str:
     return f"{data['tool']} {brief(data.get('detail'), 100)}".rstrip()
 
 
+def _asked(data: Json) -> str:
+    """An escalation's question only repeats the failure on the line before."""
+    return f"{' or '.join(data['options'])}?" if data["kind"] == ItemKind.ESCALATION else str(data["question"])
+
+
 def _spent(data: Json) -> str:
     return f": {money(data['spent_usd'])} of {money(data['amount_usd'])} spent"
 
@@ -80,8 +92,14 @@ WORDINGS: dict[str, Callable[[Json], Line]] = {
     "agent.reply": lambda data: [f"{data['agent']} replied ({money(data['cost_usd'])})", _after_colon(data["text"])],
     "check.passed": lambda data: [("check passed", "green"), _after_colon(data["name"])],
     "check.failed": lambda data: [("check failed", "red"), _after_colon(data["name"])],
-    "inbox.opened": lambda data: [(f"inbox item {data['id']}", "yellow"), _after_colon(data["question"])],
-    "budget.threshold_crossed": lambda data: [(f"{data['budget']} is nearly used up", "yellow"), _spent(data)],
+    "inbox.opened": lambda data: [(f"inbox item {data['id']}", "yellow"), _after_colon(_asked(data))],
+    "budget.threshold_crossed": lambda data: [(f"{data['budget']} is running out", "yellow"), _spent(data)],
     "budget.exhausted": lambda data: [(f"{data['budget']} allows no more", "yellow"), _spent(data)],
+    "agent.chosen": lambda data: [f"goes to {data['agent']} ({data['reason']})"],
+    "overseer.woken": lambda data: [f"wakes {data['agent']} for {data['cause']}"],
+    "overseer.decision": lambda data: [f"decided ({brief(data['type'])})", _after_colon(data["choice"])],
+    "overseer.advisory": lambda data: [("advisory", "yellow"), _after_colon(data["message"])],
+    "overseer.lesson": lambda data: [f"wrote lesson {data['id']}", _after_colon(data["text"])],
+    "overseer.health": lambda data: [f"is {brief(data['health'])}", _after_colon(data["note"])],
     "run.warning": lambda data: [("warning: ", "yellow"), data["message"]],
 }

@@ -40,12 +40,18 @@ class Screen:
 
         return Console(stderr=self._name == "stderr", markup=False, highlight=False, emoji=False)
 
-    def show(self, lines: Iterable[Line]) -> None:
-        lines, styled = iter(lines), self.is_terminal
+    @property
+    def width(self) -> int | None:
+        """A file or a pipe has none."""
+        return self.console.width if self.is_terminal else None
+
+    def show(self, lines: Iterable[Line], *, cropped: bool = False) -> None:
+        """`cropped` cuts lines at the edge of a terminal, which would otherwise wrap them."""
+        lines, styled, width = iter(lines), self.is_terminal, self.width if cropped else None
         while not self.gone and (batch := list(islice(lines, LINES_PER_WRITE))):
             if styled:
                 with self.console.capture() as drawn:
-                    self.console.print(*map(as_rich, batch), sep="\n", soft_wrap=True)
+                    self.console.print(*(as_rich(line, width) for line in batch), sep="\n", soft_wrap=True)
                 self.write(drawn.get())
             else:
                 self.write("".join(f"{printable(unstyled(line))}\n" for line in batch))
@@ -66,12 +72,16 @@ class Screen:
                 raise Unavailable(f"the result cannot be written: {error.strerror}") from None
 
 
-def as_rich(line: Line) -> "Text":
+def as_rich(line: Line, width: int | None = None) -> "Text":
     from rich.text import Text
 
-    return Text.assemble(
+    text = Text.assemble(
         *(printable(span) if isinstance(span, str) else (printable(span[0]), span[1]) for span in line)
     )
+    if width:
+        text.expand_tabs()
+        text.truncate(width, overflow="ellipsis")
+    return text
 
 
 def prepare_streams() -> None:

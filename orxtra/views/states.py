@@ -12,13 +12,15 @@ class Look(NamedTuple):
     style: str
 
 
+AT_WORK = "●"
+STOPPED = Look("○", "stopped", "yellow")
 TASK_LOOKS = {
     State.CREATED: Look("·", "pending", "dim"),
-    State.PRECHECKING: Look("●", "checking", "cyan"),
-    State.ACTIVE: Look("●", "active", "cyan"),
+    State.PRECHECKING: Look(AT_WORK, "checking", "cyan"),
+    State.ACTIVE: Look(AT_WORK, "active", "cyan"),
     State.SUSPENDED: Look("○", "waiting", "yellow"),
-    State.POSTCHECKING: Look("●", "checking", "cyan"),
-    State.POSTCHECK_FAILED: Look("●", "retrying", "yellow"),
+    State.POSTCHECKING: Look(AT_WORK, "checking", "cyan"),
+    State.POSTCHECK_FAILED: Look(AT_WORK, "retrying", "yellow"),
     State.COMPLETED: Look("✓", "completed", "green"),
     State.SKIPPED: Look("-", "skipped", "dim"),
     State.PRECHECK_FAILED: Look("✗", "failed", "red"),
@@ -46,9 +48,14 @@ WAITS_FOR = {
 }
 
 
-def look(state: State, reason: Reason | None) -> Look:
-    """A group whose children are at work is, to a person, at work itself."""
-    return TASK_LOOKS[State.ACTIVE if reason == Reason.CHILD else state]
+def look(state: State, reason: Reason | None, *, interrupted: bool = False) -> Look:
+    """A group whose children are at work is, to a person, at work itself. In an `interrupted` run nothing is."""
+    found = TASK_LOOKS[State.ACTIVE if reason == Reason.CHILD else state]
+    return STOPPED if interrupted and found.sign == AT_WORK else found
+
+
+def waits_for(reason: Reason, event_type: str | None) -> str:
+    return f"the event {event_type}" if event_type else WAITS_FOR[reason]
 
 
 def run_state(state: RunState) -> Span:

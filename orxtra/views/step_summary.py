@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Iterator
 
-from orxtra.core.states import State
+from orxtra.core.states import RunState, State
 from orxtra.core.summary import RunSummary, TaskSummary
 from orxtra.views.ending import MOST_SHOWN, SCRIPTED, next_commands, questions, tally
 from orxtra.views.failures import Failure
@@ -25,7 +25,9 @@ def _blocks(run: RunSummary, failed: list[Failure], program: str) -> Iterator[st
     rows = run.tasks
     if len(rows) > MOST_ROWS:
         rows = sorted(rows, key=lambda task: (not task.state.failed, task.state == State.COMPLETED))[:MOST_ROWS]
-    yield "\n".join(["| task | state | attempts | time | cost |", "|---|---|--:|--:|--:|", *map(_row, rows)])
+    yield "\n".join(
+        ["| task | state | attempts | time | cost |", "|---|---|--:|--:|--:|", *(_row(run, task) for task in rows)]
+    )
     if len(rows) < len(run.tasks):
         yield f"And {len(run.tasks) - len(rows):,} more."
 
@@ -40,8 +42,8 @@ def _blocks(run: RunSummary, failed: list[Failure], program: str) -> Iterator[st
         yield _fenced("\n".join(f"{program} {command}" for command in commands))
 
 
-def _row(task: TaskSummary) -> str:
-    sign, word, _ = look(task.state, task.reason)
+def _row(run: RunSummary, task: TaskSummary) -> str:
+    sign, word, _ = look(task.state, task.reason, interrupted=run.state == RunState.INTERRUPTED)
     time = "" if task.duration_ms is None else duration(task.duration_ms / 1000)
     cost = "" if task.cost_usd == 0 else money(task.cost_usd)
     return f"| {_code(task_label(task.path, task.item))} | {sign} {word} | {task.attempts} | {time} | {cost} |"

@@ -88,6 +88,16 @@ def table(heading: Sequence[str], rows: Iterable[Sequence[Span]], *, right: Coll
         yield line
 
 
+def cropped(text: str, width: int) -> str:
+    """At most that many columns of a terminal, in which many characters take two."""
+    text = printable(text)
+    if _width(text) <= width:
+        return text
+    from rich.cells import set_cell_size
+
+    return f"{set_cell_size(text, width - 1)}…"
+
+
 def _width(text: str) -> int:
     text = printable(text)
     if text.isascii():

@@ -8,10 +8,10 @@ from itertools import chain, islice
 
 from orxtra.core.states import Reason, State
 from orxtra.views.board import Board, Node
-from orxtra.views.states import WAITS_FOR, look
-from orxtra.views.text import Line, Span, brief, duration, money, table, task_label
+from orxtra.views.states import look, waits_for
+from orxtra.views.text import Line, Span, brief, cropped, duration, money, table, task_label
 
-BAR_WIDTH = 12
+BAR_WIDTH = 10
 
 
 @dataclass(frozen=True)
@@ -21,11 +21,11 @@ class Detail:
     tasks: int = sys.maxsize
     items: int = sys.maxsize
     inside_ended: bool = True
-    name_width: int = 200
+    width: int | None = None  # the terminal's, of which names get two fifths
 
 
 def draw(board: Board, detail: Detail, limit: int | None = None) -> list[Line]:
-    rows = list(islice(_rows(board.root, 0, detail), limit))
+    rows = list(islice(_rows(board, board.root, 0, detail), limit))
     heading = ["task", "state", "time", "try", "cost", ""]
     used = [column for column in range(len(heading)) if column < 3 or any(row[column] for row in rows)]
     kept = ([row[column] for column in used] for row in rows)
@@ -34,31 +34,30 @@ def draw(board: Board, detail: Detail, limit: int | None = None) -> list[Line]:
 
 def fit(board: Board, width: int, height: int) -> list[Line]:
     """The most that fits on a screen. It looks at no more tasks than that, however many there are."""
-    name_width = max(16, width * 2 // 5)
     for tasks, items, inside_ended in ((height, 8, True), (height, 8, False), (8, 5, False), (3, 2, False)):
-        lines = draw(board, Detail(tasks, items, inside_ended, name_width), height)
+        lines = draw(board, Detail(tasks, items, inside_ended, width), height)
         if len(lines) <= height:
             break
     return lines[:height]
 
 
-def _rows(parent: Node, depth: int, detail: Detail) -> Iterator[list[Span]]:
+def _rows(board: Board, parent: Node, depth: int, detail: Detail) -> Iterator[list[Span]]:
     most = detail.items if parent.has_items else detail.tasks
     shown = parent.children if parent.total <= most else list(islice(chain(parent.going, parent.failed), most))
     for node in shown:
-        yield _row(node, depth, detail)
+        yield _row(board, node, depth, detail)
         if detail.inside_ended or not node.state.ended or node.failed:
-            yield from _rows(node, depth + 1, detail)
+            yield from _rows(board, node, depth + 1, detail)
     if (hidden := parent.total - len(shown)) and not parent.has_items:
         yield [(f"{'  ' * depth}… {hidden:,} more", "dim"), "", "", "", "", _bar(parent)]
 
 
-def _row(node: Node, depth: int, detail: Detail) -> list[Span]:
-    sign, word, style = look(node.state, node.reason)
+def _row(board: Board, node: Node, depth: int, detail: Detail) -> list[Span]:
+    sign, word, style = look(node.state, node.reason, interrupted=board.interrupted)
     name = f"{'  ' * depth}{sign} {task_label(node.name, node.item)}"
     seconds = time.time() - node.started if node.started else node.seconds
     return [
-        (name if len(name) <= detail.name_width else f"{name[: detail.name_width - 1]}…", style),
+        (cropped(name, max(16, detail.width * 2 // 5)) if detail.width else name, style),
         (word, style),
         "" if seconds is None or node.state == State.SKIPPED else duration(seconds),
         str(node.attempts) if node.attempts > 1 else "",
@@ -69,11 +68,11 @@ def _row(node: Node, depth: int, detail: Detail) -> list[Span]:
 
 def _note(node: Node) -> Span:
     if node.reason and node.reason != Reason.CHILD:
-        return f"for {WAITS_FOR[node.reason]}", "dim"
+        return f"for {waits_for(node.reason, node.awaited)}", "dim"
     return (brief(node.note), "dim") if node.note else ""
 
 
 def _bar(node: Node) -> Span:
     full = BAR_WIDTH * node.ended // node.total
-    failed = f", {len(node.failed):,} failed" if node.failed else ""
-    return f"{'█' * full}{'░' * (BAR_WIDTH - full)} {node.ended:,}/{node.total:,}{failed}"
+    failed = f" {len(node.failed):,} failed" if node.failed else ""
+    return f"{node.ended:,}/{node.total:,} {'█' * full}{'░' * (BAR_WIDTH - full)}{failed}"

@@ -104,7 +104,7 @@ def test_a_newer_format_is_refused_before_its_keys_are_judged(author):
 
 
 def test_a_file_that_cannot_be_read_is_named(author):
-    assert "No such file" in author.problem().message
+    assert "no such file" in author.problem().message
     (author.folder / "workflow.toml").write_bytes("[workflow]\nname = 'café'".encode("latin-1"))
     problem = author.problem()
     assert "not UTF-8" in problem.message and problem.line == 2

@@ -32,6 +32,28 @@ def name_in(workspace: Path, path: Path) -> str:
     return os.path.relpath(os.path.realpath(path), os.path.realpath(workspace))
 
 
+def name_of_given(workspace: Path, path: Path) -> str:
+    """The name of a file that a person typed. If it is no file, `Refused` says which they may have meant."""
+    if os.path.isfile(path):
+        return name_in(workspace, path)
+    if os.path.isdir(path):
+        raise Refused(Problem(f"this is a folder: name a file in it, or several as {path}/*.toml", str(path)))
+    if os.path.exists(path):
+        raise Refused(Problem("this is not an ordinary file, so it could not be read again: save it first", str(path)))
+    folders = (path.parent, workspace / path.parent, workspace / "workflows")
+    nearby = {each.stem: each for folder in reversed(folders) for each in _toml_files(folder)}
+    likely = Report().near_miss(path.stem, nearby, cutoff=0.75)
+    hint = f"; did you mean {os.path.relpath(nearby[likely])}?" if likely else ""
+    raise Refused(Problem(f"there is no such file{hint}", name_in(workspace, path)))
+
+
+def _toml_files(folder: Path) -> list[Path]:
+    try:
+        return list(folder.glob("*.toml"))
+    except (OSError, ValueError):
+        return []
+
+
 class Files:
     """Remembers the text of all that was read, which is what a run stores. With `stored`, the disk is not used."""
 

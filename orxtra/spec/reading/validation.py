@@ -67,6 +67,8 @@ def _explain(error: ErrorDetails, shape: type[BaseModel], place: Place) -> str:
     if kind not in _EXPECTED:
         return f"{key}: {context.get('error', error['msg'])}"
     message = f"{key} must be {_EXPECTED[kind].format(**context)}, not {_shown(given)}"
+    if kind == "model_type" and len(shapes := _shapes_along(shape, keys)) > 1:
+        return f"{message}; its keys are {', '.join(f'`{each}`' for each in keys_of(shapes[-1]))}"
     if kind == "literal_error" and isinstance(given, str):
         likely = place.document.report.near_miss(given, context["expected"].split("'")[1::2])
         return f"{message}; did you mean {likely!r}?" if likely else message
