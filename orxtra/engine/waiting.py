@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from orxtra.core.data import Json, as_text, holds_pairs
 from orxtra.core.events import Event
+from orxtra.core.records import record
 from orxtra.core.states import Reason, State
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ WORKING = (State.PRECHECKING, State.ACTIVE, State.POSTCHECKING)
 LONGEST_NAP = 30  # a deadline is by the wall clock, which goes on while a machine sleeps
 
 
-@dataclass(frozen=True)
+@record()
 class Topic:
     """The events of one type whose data holds these pairs."""
 

@@ -5,6 +5,7 @@ from decimal import Decimal
 from typing import Literal
 
 from orxtra.core.data import Json
+from orxtra.core.records import record
 from orxtra.spec.reading.report import Place
 from orxtra.spec.template import CommandLine
 
@@ -16,7 +17,7 @@ BUILT_IN_TOOLS = (
 )
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class ScriptedReply:
     task: str | None = None  # a path glob in which brackets are literal
     agent: str | None = None
@@ -24,7 +25,7 @@ class ScriptedReply:
     calls: tuple[tuple[str, dict[str, Json]], ...] = ()  # tool and arguments
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class ModelSpec:
     """A model, with what `[models]` says of it. Prices are USD per million tokens."""
 
@@ -46,14 +47,14 @@ class ModelSpec:
         return f"{self.provider}/{self.name}"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class McpServer:
     name: str
     command: tuple[str, ...] | None = None
     url: str | None = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class ToolRules:
     allow: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
@@ -63,7 +64,7 @@ class ToolRules:
     mcp: tuple[McpServer, ...] = ()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class AgentSpec:
     name: str
     description: str = ""
@@ -86,7 +87,7 @@ class AgentSpec:
     place: Place | None = field(default=None, compare=False, repr=False)  # the top of its file
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class Policies:
     retry: int = 2
     backoff: tuple[float, ...] = (30, 120, 600)
@@ -113,5 +114,5 @@ class TeamSpec:
     max_depth: int = 2
     stages: tuple[tuple[str, ...], ...] = ()
     checks: dict[str, CommandLine] = field(default_factory=dict)
-    policies: Policies = Policies()
+    policies: Policies = field(default_factory=Policies)
     place: Place | None = field(default=None, compare=False, repr=False)  # the top of its file

@@ -1,14 +1,15 @@
 """The workspace, and its `orxtra.toml`."""
 
 import os
-from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
+
+from orxtra.core.records import record
 
 CONFIG_FILE = "orxtra.toml"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class Config:
     daily: Decimal | None = None
     monthly: Decimal | None = None

@@ -3,10 +3,10 @@
 import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 
 from orxtra.core.data import Json
+from orxtra.core.records import record
 from orxtra.spec.reading.report import Place
 from orxtra.spec.scope import Scope, task_named_by
 from orxtra.spec.shell import SLOT, Unquotable, fill_slots
@@ -21,7 +21,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 _TOML_ESCAPES = {"\b": r"\b", "\f": r"\f"}
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class _Included:
     written: str
     text: str

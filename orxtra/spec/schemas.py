@@ -1,13 +1,14 @@
 """The kinds of file as a whole: their JSON Schemas for editors, and loading any one of them for `validate`."""
 
 import posixpath
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from orxtra.core.data import Json
 from orxtra.core.errors import Problem, Refused
+from orxtra.core.records import record
 from orxtra.spec.agents import AgentSpec
 from orxtra.spec.building.library import Library
 from orxtra.spec.building.models import Models
@@ -60,7 +61,7 @@ _KIND_BY_TABLE = {
 _KIND_BY_NAME = {CONFIG_FILE: "config", "categories.toml": "categories", "agents": "agent", "teams": "team"}
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class LoadedFile:
     kind: str  # one of `KINDS`
     plan: Plan | None = None

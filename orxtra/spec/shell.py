@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
+from orxtra.core.records import record
+
 SLOT = "\0"
 """Marks where a value goes. No command can hold this character."""
 
@@ -19,7 +21,7 @@ class Unquotable(Exception):
         self.slots = slots  # the number of each, and where it stands
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class _Context:
     """A stretch of shell syntax. `tokens` finds what matters inside it, and names it by its group."""
 

@@ -1,7 +1,7 @@
 """From a subscription's file, or its JSON, to its filters and actions."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import lru_cache
 from pathlib import Path
 from typing import TypeAlias, TypeVar
@@ -10,6 +10,7 @@ from orxtra.core.data import Json
 from orxtra.core.errors import Refused
 from orxtra.core.event_types import check_emittable
 from orxtra.core.principals import check_principal
+from orxtra.core.records import record
 from orxtra.spec.config import load_config
 from orxtra.spec.inputs import check_input_names
 from orxtra.spec.loading import load_workflow
@@ -29,31 +30,31 @@ KINDS = {"notify": "message", "script": "timeout", "log": "level", "workflow": "
 EVENT_FIELDS = ("id", "time", "type", "run_id", "task", "principal", "data")
 
 
-@dataclass(frozen=True)
+@record()
 class Notify:
     consumer: str
     message: Template
 
 
-@dataclass(frozen=True)
+@record()
 class RunScript:
     target: str
     timeout: float
 
 
-@dataclass(frozen=True)
+@record()
 class Log:
     text: Template
     level: str
 
 
-@dataclass(frozen=True)
+@record()
 class StartWorkflow:
     file: str  # from the workspace
     inputs: dict[str, Json]  # with templates in place of strings
 
 
-@dataclass(frozen=True)
+@record()
 class Emit:
     type: str
     data: Json  # with templates in place of strings
@@ -62,14 +63,14 @@ class Emit:
 Effect: TypeAlias = Notify | RunScript | Log | StartWorkflow | Emit
 
 
-@dataclass(frozen=True)
+@record()
 class Action:
     effect: Effect
     accumulate: Accumulate | None
     place: Place = field(compare=False)
 
 
-@dataclass(frozen=True)
+@record()
 class Subscription:
     filters: Filters
     actions: list[Action]

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 
 from orxtra.core.files import Change, Version
+from orxtra.core.records import record
 from orxtra.store.database import Database
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class EditsRow:
     checkout: str
     head: str | None
@@ -17,7 +18,7 @@ class EditsRow:
     too_large: bool
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Merge:
     task_id: int
     old: str

@@ -3,13 +3,13 @@
 import sqlite3
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from orxtra.core.errors import Conflict, Refused
+from orxtra.core.records import record
 from orxtra.store.database import Database, from_json, to_json
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class ConsumerRow:
     principal: str
     scopes: list[str]
@@ -17,7 +17,7 @@ class ConsumerRow:
     revoked: float | None
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class SourceRow:
     principal: str
     secret: str

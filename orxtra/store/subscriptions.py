@@ -2,15 +2,15 @@
 
 import sqlite3
 import time
-from dataclasses import dataclass
 
 from orxtra.core.data import Json
 from orxtra.core.errors import Conflict, NotFound
 from orxtra.core.events import iso_time
+from orxtra.core.records import record
 from orxtra.store.database import Database, from_json, to_json
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class SubscriptionRow:
     number: int
     name: str
@@ -20,7 +20,7 @@ class SubscriptionRow:
     document: str
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Parcel:
     """An event in a delivery."""
 
@@ -28,7 +28,7 @@ class Parcel:
     depth: int
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class Notification:
     id: int
     time: str

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from orxtra.core.data import Json
+from orxtra.core.records import record
 from orxtra.core.states import Origin, Phase, Reason, State
 from orxtra.core.summary import CheckSummary
 from orxtra.store.database import Database, from_json, to_json
@@ -35,7 +36,7 @@ class TaskRow:
     source: Json = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class Attempt:
     number: int
     started: float | None  # None when the task ended before its first attempt

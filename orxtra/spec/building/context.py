@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from orxtra.core.limits import MAX_NESTING, MAX_TASKS
+from orxtra.core.records import record
 from orxtra.spec.agents import TeamSpec
 from orxtra.spec.plan import RunGroup
 from orxtra.spec.reading.files import Files
@@ -19,7 +20,7 @@ Settings: TypeAlias = dict[str, Any]
 """The fields of a `TaskSpec` that a table sets. Those it leaves out are absent, so that two tables can be merged."""
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class BuiltWorkflow:
     name: str
     group: RunGroup
@@ -44,7 +45,7 @@ class Load:
             raise self.files.report.refusal()
 
 
-@dataclass(frozen=True)
+@record()
 class Context:
     load: Load
     open_files: tuple[str, ...]  # the workflow files that led here; the last is being read

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from orxtra.core.data import Json
 from orxtra.core.errors import Problem, Refused
+from orxtra.core.records import record
 
 if TYPE_CHECKING:
     from orxtra.spec.reading.lines import KeyPath, Lines
@@ -89,7 +90,7 @@ class Document:
         return None if self.text is None else Lines(self.text)
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Place:
     """A key of a document. `task` is the path of the task that it belongs to."""
 

@@ -7,11 +7,12 @@ When the connection closes, for whatever reason, the worker ends every job that 
 import asyncio
 import pickle
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from distributed.comm.core import Comm
+
+from orxtra.core.records import record
 
 HANDLER = "orxtra"
 ANY = "any"
@@ -20,7 +21,7 @@ Action = Literal["open", "linger", "run", "call", "fix", "apply", "stored", "end
 Outcome = Literal["returned", "raised", "checkpoint", "ended"]
 
 
-@dataclass(frozen=True)
+@record()
 class Greeting:
     workspace: Path
     trail: Path
@@ -28,21 +29,21 @@ class Greeting:
     secrets: frozenset[str]  # the variables that the workflow calls secret, whatever their names
 
 
-@dataclass(frozen=True)
+@record()
 class Welcome:
     host: str
     pid: int
     trail: Path
 
 
-@dataclass(frozen=True)
+@record()
 class Request:
     job: int
     action: Action
     args: tuple[Any, ...] = ()
 
 
-@dataclass(frozen=True)
+@record()
 class Reply:
     job: int
     kind: Outcome

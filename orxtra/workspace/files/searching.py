@@ -5,7 +5,6 @@ import posixpath
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -16,6 +15,7 @@ from wcmatch import _wcparse, glob
 
 from orxtra.core.errors import TaskError
 from orxtra.core.limits import MAX_FILE_BYTES
+from orxtra.core.records import record
 from orxtra.workspace import globs
 from orxtra.workspace.files.bounds import Bounds
 from orxtra.workspace.files.reading import is_binary, open_regular
@@ -25,7 +25,7 @@ PATIENCE = 30.0
 AROUND_MATCH = 200
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Found:
     lines: list[str]
     more: bool
