@@ -1,0 +1,57 @@
+"""`inbox` and its subcommands."""
+
+import pytest
+
+from tests.cli.samples import ask, command, next_commands, write
+
+
+def test_an_item_is_listed_shown_and_answered_once(project, orxtra):
+    write(project, ask("ship", "Open it?\nReally?"))
+    run_id = orxtra("run", "workflow.toml", "--json", expect=3).json["run_id"]
+    assert orxtra("inbox").stdout.splitlines()[1].split() == ["1", "approval", run_id, "ship", "Open", "it?", "Really?"]
+    shown = orxtra("inbox", "show", 1).stdout
+    assert "│ Open it?\n  │ Really?\n" in shown
+
+    assert "choose from approve, reject" in orxtra("inbox", "answer", 1, "yes", expect=2).stderr
+    assert "assumes nothing" in orxtra("inbox", "skip", 1, expect=2).stderr
+    answered = orxtra(*next_commands(shown)[0], "--note", "Looks right.")
+    assert "already answered 'approve'" in orxtra("inbox", "reject", 1, expect=2).stderr
+    item = orxtra("inbox", "show", 1, "--json").json
+    assert (item["answer"], item["resolved_by"], item["note"]) == ("approve", "system", "Looks right.")
+    assert orxtra("inbox", "--json").json == []
+    orxtra(*next_commands(answered.stdout)[0])
+
+
+@pytest.mark.parametrize(("verb", "code", "state"), [("approve", 0, "completed"), ("reject", 1, "failed")])
+def test_resume_exits_as_resume_does(project, orxtra, verb, code, state):
+    write(project, ask("ship"))
+    orxtra("run", "workflow.toml", expect=3)
+    assert orxtra("inbox", verb, 1, "--resume", "--json", expect=code).json["state"] == state
+
+
+@pytest.mark.parametrize("option", ["dark blue", "-1", "it's $(this)"])
+def test_the_advised_answer_can_be_typed_as_it_is(project, orxtra, option):
+    write(project, ask("which", options=[option, "other"]))
+    advice = next_commands(orxtra("run", "workflow.toml", expect=3).stderr)
+    assert orxtra(*advice[0]).stdout == f"{option}\n"
+
+
+def test_skip_lets_the_assumption_stand(project, orxtra):
+    write(project, ask("channel", options=["beta", "stable"], assume="beta", timeout="1h"))
+    ending = orxtra("run", "workflow.toml", expect=3).stderr
+    assert "answer by" in ending and next_commands(ending)[-1][:2] == ["inbox", "skip"]
+    assert orxtra(*next_commands(ending)[-1]).stdout == "beta\n"
+
+
+def test_an_escalation_does_not_make_a_run_wait_and_can_be_ignored(project, orxtra):
+    write(project, command("flaky", "false"), command("after", "echo went on", depends_on="flaky"))
+    assert "flaky inbox item 1: retry or ignore?" in orxtra("run", "workflow.toml", expect=1).stderr
+    assert orxtra("inbox", "answer", 1, "ignore", "--resume").stdout == "went on\n"
+
+
+def test_a_budget_item_takes_a_higher_total(project, orxtra):
+    spend = command("spend", "echo 1", cost="{output}")
+    write(project, spend, {**spend, "name": "more", "depends_on": "spend"}, budget=1)
+    orxtra("run", "workflow.toml", expect=4)
+    assert "more than $1.00" in orxtra("inbox", "answer", 1, "0.50", expect=2).stderr
+    orxtra("inbox", "answer", 1, "3", "--resume")
