@@ -29,7 +29,7 @@ def _equal(one: Any, other: Any) -> Any:
 
 
 def _hash(one: Any) -> int:
-    return hash(_compared(one))
+    return hash(tuple([getattr(one, name) for name in _names_hashed(one.__class__)]))
 
 
 def _repr(one: Any) -> str:
@@ -44,3 +44,8 @@ def _compared(one: Any) -> tuple[object, ...]:
 @cache
 def _names_compared(cls: type) -> list[str]:
     return [each.name for each in fields(cls) if each.compare]
+
+
+@cache
+def _names_hashed(cls: type) -> list[str]:
+    return [each.name for each in fields(cls) if each.compare and each.hash is not False]
