@@ -1,14 +1,19 @@
 """Workers that come, go, or are not fit for the run."""
 
+import shutil
 import signal
 import socket
+from contextlib import closing, suppress
 from types import SimpleNamespace
 
 import pytest
 
 from orxtra import TaskContext
 from orxtra.core.errors import Refused, Unavailable, WorkLost
-from tests.support.project import eventually, is_alive
+from tests.cluster.dask_cluster import Cluster
+from tests.support.project import ROOT, eventually, is_alive
+
+pytest.importorskip("distributed")
 
 
 @pytest.fixture
@@ -66,6 +71,26 @@ def test_a_worker_with_another_version_is_named(steady, join, monkeypatch):
     monkeypatch.setattr("orxtra.__version__", "99.0")
     with pytest.raises(Unavailable, match=r"worker at tcp://127.0.0.1:\d+ .*different version.*this is orxtra 99.0"):
         join(steady)
+
+
+def test_a_worker_with_other_code_under_the_same_version_is_named(empty, join, tmp_path):
+    shutil.copytree(ROOT / "orxtra", tmp_path / "other/orxtra")
+    with (tmp_path / "other/orxtra/workspace/executor.py").open("a") as source:
+        source.write("# a later commit\n")
+    empty.add_worker(PYTHONPATH=str(tmp_path / "other"))
+    with pytest.raises(Unavailable, match="different version"):
+        join(empty)
+
+
+def test_a_scheduler_that_dies_is_not_waited_for(join, tmp_path, monkeypatch):
+    monkeypatch.setattr("orxtra.workspace.cluster.joining.TIME_TO_CONNECT", 2)
+    with closing(Cluster(tmp_path)) as cluster:
+        cluster.add_worker()
+        driver = join(cluster)
+    with pytest.raises(Unavailable, match="the Dask scheduler has gone"):
+        for _ in range(2):
+            with suppress(WorkLost):
+                driver.run("true")
 
 
 def test_a_resource_that_no_worker_has_is_named(steady, join, impatient):

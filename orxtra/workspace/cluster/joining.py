@@ -24,7 +24,8 @@ async def join(
     cluster: int | str, workspace: Path, trail: Path, resources: Collection[str], secrets: Collection[str]
 ) -> ClusterExecutor:
     # What goes wrong reaches the user as our errors and events, not as Dask's tracebacks.
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    for name in ("distributed", "distributed.client"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     async with AsyncExitStack() as held:
         local = LocalExecutor(workspace, trail)
         held.push_async_callback(local.close)

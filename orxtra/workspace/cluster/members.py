@@ -68,6 +68,8 @@ class Members:
             for fault in set(self._faults(self._unfit, needed)) - told:
                 told.add(fault)
                 print(f"warning: {fault}", file=sys.stderr)
+            if self._client.status == "closed":  # it has tried to reconnect, and will not try again
+                self.pool.give_up_at_once("the Dask scheduler has gone, and its workers with it")
             faults = self._faults(self._unfit | self._unreachable, needed)
             causes = faults if self._scheduler_answers else ["the scheduler does not answer"]
             self.pool.give_up_on_unserved("".join(f"; {cause}" for cause in causes[:3]))

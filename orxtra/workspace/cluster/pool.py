@@ -64,13 +64,24 @@ class Pool:
     def give_up_on_unserved(self, why: str) -> None:
         """Called now and then. Fails the work that has long had no worker at all, busy or not."""
         now = time.monotonic()
-        unserved = [runs_on for runs_on, queue in self._queues.items() if queue and not self.offering(runs_on)]
-        self._unserved_since = {runs_on: self._unserved_since.get(runs_on, now) for runs_on in unserved}
+        self._unserved_since = {runs_on: self._unserved_since.get(runs_on, now) for runs_on in self._unserved()}
         for runs_on, since in self._unserved_since.items():
-            while now - since > TIME_FOR_A_WORKER_TO_RETURN and self._queues[runs_on]:
-                if not (turn := self._queues[runs_on].popleft()).done():
-                    waited = f"{TIME_FOR_A_WORKER_TO_RETURN:g} s"
-                    turn.set_exception(Unavailable(f'for {waited} no worker could take runs_on = "{runs_on}"{why}'))
+            if now - since > TIME_FOR_A_WORKER_TO_RETURN:
+                waited = f"{TIME_FOR_A_WORKER_TO_RETURN:g} s"
+                self._fail(runs_on, f'for {waited} no worker could take runs_on = "{runs_on}"{why}')
+
+    def give_up_at_once(self, why: str) -> None:
+        """Fails the work that has no worker, for when none can come."""
+        for runs_on in self._unserved():
+            self._fail(runs_on, why)
+
+    def _unserved(self) -> list[str]:
+        return [runs_on for runs_on, queue in self._queues.items() if queue and not self.offering(runs_on)]
+
+    def _fail(self, runs_on: str, why: str) -> None:
+        for turn in self._queues.pop(runs_on):
+            if not turn.done():
+                turn.set_exception(Unavailable(why))
 
     def _release(self, worker: RemoteWorker, runs_on: str) -> None:
         worker.taken.subtract({runs_on, ANY})

@@ -1,12 +1,14 @@
 """What orxtra adds to a Dask worker: a handler that serves each run's owner over a connection of its own."""
 
 import asyncio
+import hashlib
 import os
 import socket
 import subprocess
 import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, nullcontext
+from functools import cache
 from pathlib import Path
 
 from distributed import Worker
@@ -23,7 +25,16 @@ END_NOTED = "import sys, pathlib, orxtra.workspace.processes.leftovers as x; x.e
 
 
 def versions() -> str:
-    return f"orxtra {orxtra.__version__} on Python {sys.version_info.major}.{sys.version_info.minor}"
+    python = f"Python {sys.version_info.major}.{sys.version_info.minor}"
+    return f"orxtra {orxtra.__version__} (build {_build()}) on {python}"
+
+
+@cache
+def _build() -> str:
+    """A hash of the code that both ends run. Installs from different commits share a version number."""
+    package = Path(orxtra.__file__).parent
+    files = sorted(file for layer in ("core", "workspace") for file in (package / layer).rglob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:8]
 
 
 def install(dask_worker: Worker) -> str:
