@@ -42,7 +42,10 @@ def watch(ctx: typer.Context, work: Work, options: RunOptions, showing: Showing)
     with open_session(ctx) as session:
         run, code = _follow(session, work, options, showing, ctx.obj.program)
         failed = failures(run, partial(reading.standard_error, session, run.run_id))
-    _write_reports(run, failed, showing.junit, ctx.obj.program)
+    if not session.state_file.exists():  # as `git clean -x` in a task leaves it
+        lost = f"{session.state_file} was deleted during the run, which is now forgotten; --db can keep it elsewhere"
+        show_problems([Problem(lost)], "warning", "yellow")
+    _write_reports(run, failed, showing.junit, ctx.obj.program, options.cluster)
     if showing.live:
         err.show(tree.draw(Board(run), tree.Detail(tasks=50, items=8, width=err.width), limit=100), cropped=True)
     if showing.as_json:
@@ -50,7 +53,7 @@ def watch(ctx: typer.Context, work: Work, options: RunOptions, showing: Showing)
     elif run.state.ended:
         for result in ending.results(run):
             out.print(result)
-    err.show(ending.ending(run, failed, ctx.obj.program))
+    err.show(ending.ending(run, failed, ctx.obj.program, options.cluster))
     raise typer.Exit(code)
 
 
@@ -74,7 +77,7 @@ def _follow(
     try:
         run, signal_code = until_signal(work(session, replace(options, on_event=on_event)))
     except Unavailable as error:
-        advice = [f"the run is resumable: {program} resume {run_id}"] if run_id else []
+        advice = [f"the run is resumable: {program} {ending.resume_command(run_id, options.cluster)}"] if run_id else []
         raise Unavailable(*error.problems, *advice) from error
     finally:
         if live:
@@ -92,7 +95,9 @@ def _require_writable(path: Path) -> None:
         raise Refused(f"--junit: {path} is not a file that can be written")
 
 
-def _write_reports(run: RunSummary, failed: list[Failure], junit_file: Path | None, program: str) -> None:
+def _write_reports(
+    run: RunSummary, failed: list[Failure], junit_file: Path | None, program: str, cluster: str | None
+) -> None:
     if junit_file:
         from orxtra.views.junit import junit
 
@@ -100,7 +105,7 @@ def _write_reports(run: RunSummary, failed: list[Failure], junit_file: Path | No
     if summary_file := os.environ.get("GITHUB_STEP_SUMMARY"):
         from orxtra.views.step_summary import step_summary
 
-        _write(Path(summary_file), "ab", step_summary(run, failed, program).encode())
+        _write(Path(summary_file), "ab", step_summary(run, failed, program, cluster).encode())
 
 
 def _write(path: Path, mode: str, content: bytes) -> None:

@@ -15,6 +15,10 @@ class CheckResult:
     details: Any = None
     fix: Callable[[], object] | None = None
 
+    def __post_init__(self) -> None:
+        if isinstance(self.passed, str):  # or CheckResult("it is broken") would pass
+            raise TypeError("CheckResult takes True or False first, and then the message")
+
 
 @dataclass(frozen=True, kw_only=True)
 class CheckContext:

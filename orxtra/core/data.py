@@ -14,9 +14,9 @@ def as_text(value: Json) -> str:
 
 
 def parse_json(text: str) -> Json:
-    """Read strict JSON, or raise ValueError. Python's own reader also takes NaN and Infinity."""
+    """Read strict JSON after any byte-order mark, or raise ValueError. Python's own reader also takes NaN."""
     try:
-        return json.loads(text, parse_constant=_refuse_constant, parse_float=_finite)
+        return json.loads(text.removeprefix("\ufeff"), parse_constant=_refuse_constant, parse_float=_finite)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 

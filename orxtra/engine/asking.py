@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from orxtra.core.data import Json
 from orxtra.core.inbox import InboxItem, ItemKind
-from orxtra.core.states import Reason
+from orxtra.core.states import Origin, Reason
 from orxtra.engine.task import Task
 from orxtra.engine.waiting import Topic
 
@@ -26,7 +26,7 @@ async def ask(
         asked = task.scratch.get(key)
         item = inbox.get(asked) if asked else None
         if item is None or (item.resolved and item.answer is None):
-            masked = secrets.mask_data([question, options, details or {}])
+            masked = secrets.mask_data([question, options, _its_item(task) | (details or {})])
             item = inbox.open(task.run.id, task.path or None, kind, *masked, deadline=deadline)  # type: ignore[misc]
             task.scratch[key] = item.id
     item_id = item.id
@@ -37,6 +37,11 @@ async def ask(
         if not item.resolved:
             inbox.withdraw([item])
     return item
+
+
+def _its_item(task: Task) -> dict[str, Json]:
+    """A path such as `ship[3]` does not tell a person what they are deciding about."""
+    return next(({"item": each.row.source} for each in task.lineage() if each.row.origin is Origin.ITEM), {})
 
 
 def withdraw_questions(task: Task) -> None:

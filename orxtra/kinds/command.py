@@ -27,7 +27,7 @@ class CommandKind(Kind[RunCommand]):
         try:
             code = await task.run.executor.run(task.place(), command, transcript)
         finally:
-            task.produce(transcript.stdout.text().rstrip("\n"), cut=transcript.stdout.cut)
+            task.produce(_less_final_line_ends(transcript.stdout.text()), cut=transcript.stdout.cut)
             task.keep_text(log=transcript.stderr.text())
         if action.cost:
             _book_cost(task, action.cost, succeeded=code == 0)
@@ -43,6 +43,10 @@ def command_for(task: Task, line: CommandLine, *, cwd: str | None = None, stdin:
 def why_it_failed(task: Task, code: int, transcript: Transcript) -> str:
     last_line = task.run.secrets.mask(transcript.stderr.text()).strip().rpartition("\n")[2]
     return describe_exit(code) + (f": {last_line[-MAX_CAUSE_CHARACTERS:]}" if last_line else "")
+
+
+def _less_final_line_ends(text: str) -> str:
+    return text.rstrip("\r\n") if text.endswith("\r\n") else text.rstrip("\n")
 
 
 def _book_cost(task: Task, cost: Template, *, succeeded: bool) -> None:

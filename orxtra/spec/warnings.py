@@ -64,6 +64,8 @@ def _about(task: TaskSpec) -> Iterator[tuple[str, str]]:
         yield "run_after", "`run_after` has no effect without `depends_on`"
     if isinstance(task.action, AskPerson) and task.action.assume is not None and task.timeout is None:
         yield "assume", "`assume` has no effect without `timeout`"
+    if isinstance(task.action, AwaitEvent) and any(sign in task.action.type for sign in "* "):
+        yield "wait_for", "`wait_for` takes one exact type of event, such as deploy.finished, and no pattern or list"
     if task.grace is not None and task.budget_policy not in (None, "timeout_grace"):
         yield "grace", '`grace` has no effect unless budget_policy = "timeout_grace"'
     for key, command in _commands(task):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from orxtra.core.data import Json
 from orxtra.core.events import Event
-from orxtra.core.states import Reason, RunState, State
+from orxtra.core.states import Reason, State
 from orxtra.core.summary import RunSummary
 
 STATES_BY_EVENT = {f"task.{state}": state for state in State}
@@ -20,6 +20,7 @@ class Node:
     reason: Reason | None = None
     awaited: str | None = None  # a type of event
     attempts: int = 0
+    worker: str | None = None
     started: float | None = None
     seconds: float | None = None
     cost_usd: float | None = 0.0
@@ -60,7 +61,7 @@ class Node:
 class Board:
     def __init__(self, run: RunSummary) -> None:
         self.root = Node("", None, cost_usd=run.cost_usd)
-        self.interrupted = run.state == RunState.INTERRUPTED
+        self.run_state = run.state
         self._nodes = {"": self.root}
         for task in run.tasks:
             node = self.node(task.path)
@@ -68,6 +69,7 @@ class Board:
             node.item, node.attempts, node.cost_usd = task.item, task.attempts, task.cost_usd
             node.seconds = None if task.duration_ms is None else task.duration_ms / 1000
             node.note = (task.error or "") if task.state.failed else ""
+            node.worker = task.worker
             node.awaited = task.awaits["type"] if task.awaits else None
 
     def node(self, path: str) -> Node:
@@ -86,6 +88,8 @@ class Board:
         elif event.type == "task.children_retired":
             node.announced = node.total - data["count"]
             self._forget_unbegun(node)
+        elif event.type == "task.placed":
+            node.worker = data["worker"]
         elif event.type == "task.progress":
             node.note = " ".join(filter(None, (data.get("tool"), data.get("detail"))))
         elif event.type == "agent.reply":

@@ -28,7 +28,7 @@ def results(run: RunSummary) -> list[str]:
     return [text for text in map(as_text, outputs) if text]
 
 
-def ending(run: RunSummary, failed: list[Failure], program: str) -> Iterator[Line]:
+def ending(run: RunSummary, failed: list[Failure], program: str, cluster: str | None = None) -> Iterator[Line]:
     yield from _troubles(run, failed)
     yield []
     yield [(run.workflow, "bold"), " ", run_state(run.state), f": {tally(run)}", (f" (run {run.run_id})", "dim")]
@@ -36,7 +36,7 @@ def ending(run: RunSummary, failed: list[Failure], program: str) -> Iterator[Lin
         yield [(SCRIPTED, "yellow")]
     if run.health:
         yield [f"The Overseer says: {run.health.get('health')}. {brief(run.health.get('note'), 300)}"]
-    yield from next_steps(next_commands(run, failed), program)
+    yield from next_steps(next_commands(run, failed, cluster), program)
 
 
 def next_steps(commands: list[str], program: str) -> list[Line]:
@@ -45,13 +45,14 @@ def next_steps(commands: list[str], program: str) -> list[Line]:
 
 
 def tally(run: RunSummary) -> str:
-    interrupted = run.state == RunState.INTERRUPTED
     words = Counter(
-        "allowed to fail" if task.allowed_failure else look(task.state, task.reason, interrupted=interrupted).word
+        "allowed to fail" if task.allowed_failure else look(task.state, task.reason, run.state).word
         for task in run.tasks
     )
     tasks = ", ".join(f"{number:,} {word}" for word, number in words.most_common())
-    tasks = count(len(run.tasks), "task") if words.keys() <= {"completed"} else tasks
+    tasks = (
+        count(len(run.tasks), "task") if run.state == RunState.COMPLETED and words.keys() <= {"completed"} else tasks
+    )
     return f"{tasks}; {spending(run)}" if run.cost_usd != 0 or run.tokens.input else tasks
 
 
@@ -60,10 +61,10 @@ def spending(run: RunHeading) -> str:
     return money(run.cost_usd, run.estimated) + (f" for {count(tokens, 'token')}" if tokens else "")
 
 
-def next_commands(run: RunSummary, failed: list[Failure]) -> list[str]:
-    """The arguments after `orxtra`."""
+def next_commands(run: RunSummary, failed: list[Failure], cluster: str | None = None) -> list[str]:
+    """The arguments after `orxtra`. A run keeps no `cluster`, so only a `resume` that names it goes on there."""
     asked = questions(run)
-    resume = run.state == RunState.WAITING
+    resume = run.state == RunState.WAITING and cluster is None
     commands = [answer for item in asked[:MOST_SHOWN] for answer in inbox.answers(item, resume=resume)]
     commands += ["inbox review"] * (len(asked) > MOST_SHOWN)
     awaited = [task.awaits for task in run.tasks if task.awaits]
@@ -71,8 +72,12 @@ def next_commands(run: RunSummary, failed: list[Failure]) -> list[str]:
     commands += [shlex.join(filter(None, ["logs", run.run_id, failure.path])) for failure in failed[:1]]
     if run.state == RunState.RUNNING:
         return [*commands, f"events {run.run_id} --follow"]
-    stuck = run.state == RunState.WAITING and asked and not _outside_waits(run)
-    return commands if run.state == RunState.COMPLETED or stuck else [*commands, f"resume {run.run_id}"]
+    stuck = resume and asked and not _outside_waits(run)
+    return commands if run.state == RunState.COMPLETED or stuck else [*commands, resume_command(run.run_id, cluster)]
+
+
+def resume_command(run_id: str, cluster: str | None) -> str:
+    return shlex.join(["resume", run_id, *(["--cluster", cluster] if cluster else [])])
 
 
 def _emit(run: RunSummary, event_type: str, match: Json) -> str:

@@ -6,12 +6,16 @@ from collections.abc import Iterator, Sequence
 
 from orxtra.core.data import as_text
 from orxtra.core.inbox import APPROVE, REJECT, InboxItem, ItemKind
-from orxtra.views.text import Line, brief, local_time, quoted, table
+from orxtra.views.text import Line, brief, local_time, quoted, table, task_label
 
 
 def listing(items: Sequence[InboxItem]) -> Iterator[Line]:
-    rows = ([str(item.id), item.kind, item.run_id, item.task or "", brief(item.question, 70)] for item in items)
+    rows = ([str(item.id), item.kind, item.run_id, _task(item), brief(item.question, 70)] for item in items)
     return table(["id", "kind", "run", "task", "question"], rows, right=["id"])
+
+
+def _task(item: InboxItem) -> str:
+    return task_label(item.task or "", item.details.get("item"))
 
 
 def heading(item: InboxItem) -> Line:

@@ -13,7 +13,6 @@ class Look(NamedTuple):
 
 
 AT_WORK = "●"
-STOPPED = Look("○", "stopped", "yellow")
 TASK_LOOKS = {
     State.CREATED: Look("·", "pending", "dim"),
     State.PRECHECKING: Look(AT_WORK, "checking", "cyan"),
@@ -27,6 +26,7 @@ TASK_LOOKS = {
     State.ESCALATED: Look("✗", "failed", "red"),
     State.CANCELLED: Look("✗", "cancelled", "magenta"),
 }
+AT_REST = {RunState.WAITING: TASK_LOOKS[State.SUSPENDED], RunState.INTERRUPTED: Look("○", "stopped", "yellow")}
 
 RUN_STYLES = {
     RunState.QUEUED: "dim",
@@ -48,10 +48,10 @@ WAITS_FOR = {
 }
 
 
-def look(state: State, reason: Reason | None, *, interrupted: bool = False) -> Look:
-    """A group whose children are at work is, to a person, at work itself. In an `interrupted` run nothing is."""
+def look(state: State, reason: Reason | None, run: RunState = RunState.RUNNING) -> Look:
+    """A group whose children are at work is, to a person, at work itself. Nothing is, in a run that has no owner."""
     found = TASK_LOOKS[State.ACTIVE if reason == Reason.CHILD else state]
-    return STOPPED if interrupted and found.sign == AT_WORK else found
+    return AT_REST.get(run, found) if found.sign == AT_WORK else found
 
 
 def waits_for(reason: Reason, event_type: str | None) -> str:

@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Iterator
 
-from orxtra.core.states import RunState, State
+from orxtra.core.states import State
 from orxtra.core.summary import RunSummary, TaskSummary
 from orxtra.views.ending import MOST_SHOWN, SCRIPTED, next_commands, questions, tally
 from orxtra.views.failures import Failure
@@ -14,11 +14,11 @@ from orxtra.views.text import duration, ending_of, lines_of, money, printable, t
 MOST_ROWS = 100  # GitHub drops a summary of more than 1 MiB
 
 
-def step_summary(run: RunSummary, failed: list[Failure], program: str) -> str:
-    return "\n\n".join(_blocks(run, failed, program)) + "\n\n"
+def step_summary(run: RunSummary, failed: list[Failure], program: str, cluster: str | None) -> str:
+    return "\n\n".join(_blocks(run, failed, program, cluster)) + "\n\n"
 
 
-def _blocks(run: RunSummary, failed: list[Failure], program: str) -> Iterator[str]:
+def _blocks(run: RunSummary, failed: list[Failure], program: str, cluster: str | None) -> Iterator[str]:
     yield f"## {_code(run.workflow)} {run.state}"
     yield f"Run `{run.run_id}`: {tally(run)}. {SCRIPTED if run.scripted else ''}".rstrip()
 
@@ -37,13 +37,13 @@ def _blocks(run: RunSummary, failed: list[Failure], program: str) -> Iterator[st
     for item in questions(run)[:MOST_SHOWN]:
         yield f"### {_code(item.task or run.workflow)} asks"
         yield _fenced(ending_of(item.question, 100))
-    if commands := next_commands(run, failed):
+    if commands := next_commands(run, failed, cluster):
         yield "### Next"
         yield _fenced("\n".join(f"{program} {command}" for command in commands))
 
 
 def _row(run: RunSummary, task: TaskSummary) -> str:
-    sign, word, _ = look(task.state, task.reason, interrupted=run.state == RunState.INTERRUPTED)
+    sign, word, _ = look(task.state, task.reason, run.state)
     time = "" if task.duration_ms is None else duration(task.duration_ms / 1000)
     cost = "" if task.cost_usd == 0 else money(task.cost_usd)
     return f"| {_code(task_label(task.path, task.item))} | {sign} {word} | {task.attempts} | {time} | {cost} |"

@@ -53,7 +53,7 @@ def _rows(board: Board, parent: Node, depth: int, detail: Detail) -> Iterator[li
 
 
 def _row(board: Board, node: Node, depth: int, detail: Detail) -> list[Span]:
-    sign, word, style = look(node.state, node.reason, interrupted=board.interrupted)
+    sign, word, style = look(node.state, node.reason, board.run_state)
     name = f"{'  ' * depth}{sign} {task_label(node.name, node.item)}"
     seconds = time.time() - node.started if node.started else node.seconds
     return [
@@ -69,7 +69,8 @@ def _row(board: Board, node: Node, depth: int, detail: Detail) -> list[Span]:
 def _note(node: Node) -> Span:
     if node.reason and node.reason != Reason.CHILD:
         return f"for {waits_for(node.reason, node.awaited)}", "dim"
-    return (brief(node.note), "dim") if node.note else ""
+    note = "; ".join(filter(None, (brief(node.note), node.worker and f"on {node.worker}")))
+    return (note, "dim") if note else ""
 
 
 def _bar(node: Node) -> Span:

@@ -36,6 +36,13 @@ def test_the_advised_answer_can_be_typed_as_it_is(project, orxtra, option):
     assert orxtra(*advice[0]).stdout == f"{option}\n"
 
 
+def test_a_question_about_an_item_names_it(project, orxtra):
+    write(project, {"name": "each", "for_each": ["north"], "subtasks": [ask("ship")]})
+    ending = orxtra("run", "workflow.toml", expect=3).stderr
+    assert "  item\n  │ north\n" in ending and "example waiting: 3 waiting" in ending
+    assert "each[0]/ship (north)" in orxtra("inbox").stdout
+
+
 def test_skip_lets_the_assumption_stand(project, orxtra):
     write(project, ask("channel", options=["beta", "stable"], assume="beta", timeout="1h"))
     ending = orxtra("run", "workflow.toml", expect=3).stderr

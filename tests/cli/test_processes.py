@@ -62,6 +62,15 @@ def test_wait_sees_an_answer_from_another_process(project, orxtra):
     assert running.wait().stdout == "red\n"
 
 
+def test_a_run_on_a_cluster_shows_its_workers_and_is_told_to_resume_there(project, orxtra):
+    write(project, command("far", runs_on="any"), ask("ship", depends_on="far"))
+    ending = project.cli("run", "workflow.toml", "--cluster", "local:1", expect=3).stderr
+    approve, _, resume = next_commands(ending)
+    assert "--resume" not in approve and resume[-2:] == ["--cluster", "local:1"]
+    worker = orxtra("status", "latest", "--json").json["tasks"][0]["worker"]
+    assert worker and f"on {worker}" in orxtra("status", "latest").stdout
+
+
 def shell(project, line):
     done = subprocess.run(["bash", "-c", line], cwd=project.folder, capture_output=True, text=True, timeout=PATIENCE)
     return done.stdout + done.stderr

@@ -73,6 +73,11 @@ def test_runs_share_a_loop_and_cancelling_one_leaves_it_resumable(project):
     assert [run.state for run in asyncio.run(main())] == ["completed", "completed"]
 
 
+def test_a_message_is_not_taken_for_a_verdict():
+    with pytest.raises(TypeError, match="True or False first"):
+        orxtra.CheckResult("it is broken")
+
+
 def test_importing_it_loads_no_library(project):
     script = "import sys; before = set(sys.modules); import orxtra; print(*set(sys.modules) - before)"
     loaded = project.start("-c", script, program=[sys.executable]).wait().stdout.split()

@@ -132,6 +132,18 @@ def test_a_task_that_is_tried_again_is_timed_from_its_resume(project, orxtra):
     assert took == round((attempt["ended"] - attempt["started"]) * 1000)
 
 
+def test_a_command_may_print_a_file_that_was_saved_on_windows(project, orxtra):
+    (project.folder / "version").write_bytes(b"1.2\r\n")
+    (project.folder / "data.json").write_bytes('\ufeff{"who": "Zoë"}\r\n'.encode())
+    write(project, command("a", "cat version"), command("b", "cat data.json"), output="{a_output} {b_output.who}")
+    assert orxtra("run", "workflow.toml").stdout == "1.2 Zoë\n"
+
+
+def test_a_task_that_deletes_the_state_file_is_noticed(project, orxtra):
+    write(project, command("clean", "rm -r .orxtra"))
+    assert "state.db was deleted during the run" in orxtra("run", "workflow.toml").stderr
+
+
 def test_a_glob_that_matches_nothing_is_pointed_out(project, orxtra):
     write(project, command("each", for_each={"glob": "scr/*.py"}))
     ended = orxtra("run", "workflow.toml")

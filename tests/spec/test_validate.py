@@ -21,6 +21,7 @@ PROTECT = 'protect = "tests/**"\n'
     [
         ("budget = 1\n" + TASK, "covers nothing that is metered"),
         ('[[tasks]]\nname = "a"\nask = "?"\noptions = []\nassume = "x"', "without `timeout`"),
+        ('[[tasks]]\nname = "a"\nwait_for = "deploy.*"', "one exact type"),
         (TASK + "backoff = 1", "without `retry`"),
         (TASK + 'on_precheck_fail = "skip"', "without `prechecks`"),
         (TASK + 'run_after = "any"', "without `depends_on`"),

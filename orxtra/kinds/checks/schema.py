@@ -17,7 +17,7 @@ class SchemaChecker:
         output = whole_output(trial.task, "output_schema")
         if isinstance(output, str):
             try:
-                output = parse_json(output.removeprefix("\N{BYTE ORDER MARK}"))
+                output = parse_json(output)
             except ValueError as error:
                 # A function or an agent may have given a string as data, and it is JSON as it stands.
                 if not _allows_text(check.schema) or faults(check.schema, output):
