@@ -42,6 +42,15 @@ def test_migrate_merges_what_passes_and_reports_the_rest(project, outside):
     assert not leftovers(project)
 
 
+def test_migrate_claims_no_success_for_a_glob_that_fits_no_file(project, outside):
+    project.commit_all()
+    replies = script(outside.folder, {"text": "Never asked."})
+    summary = project.run(
+        ROOT / "workflows/migrate.toml", inputs={"files": "scr/*.py", "change": "?"}, rehearse=replies
+    )
+    assert [task(summary, name).state for name in ("list", "report")] == ["escalated", "skipped"]
+
+
 UPGRADE = {"upgrade": "echo 2 > lock", "test": "cmp lock code"}
 
 
