@@ -20,4 +20,6 @@ def protected(task: Task) -> tuple[str, ...]:
 
 
 def own_protected(task: Task) -> list[str]:
-    return [globs.render(pattern, task.lookup) for pattern in task.spec.protect]
+    # A placeholder that stands alone may hold a file's name or a glob, and protecting too much is the safe side.
+    readings = (globs.render, globs.render_or_take)
+    return list(dict.fromkeys(read(pattern, task.lookup) for pattern in task.spec.protect for read in readings))

@@ -35,11 +35,10 @@ class EachKind(Kind[RunEach]):
 async def _read_items(task: Task, action: RunEach) -> list[Json]:
     match action.items:
         case Glob(pattern=pattern):
-            found: list[Json] = await task.run.executor.apply(
-                task.place(), globs.find, globs.render(pattern, task.lookup)
-            )
+            glob = globs.render_or_take(pattern, task.lookup)
+            found: list[Json] = await task.run.executor.apply(task.place(), globs.find, glob)
             if not found:
-                task.run.warn(f"no file matches {pattern.text(task.lookup)}, so there is nothing to do", task=task.path)
+                task.run.warn(f"no file matches {glob}, so there is nothing to do", task=task.path)
             return found
         case Template() as template:
             return parse_items(template.value(task.lookup))

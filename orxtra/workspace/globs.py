@@ -19,6 +19,11 @@ def render(template: Template, lookup: Lookup) -> str:
     return "".join(part if isinstance(part, str) else escape(as_text(resolve(part, lookup))) for part in template.parts)
 
 
+def render_or_take(template: Template, lookup: Lookup) -> str:
+    """Like `render`, but a placeholder that stands alone holds the glob itself, as in `--input files='src/*.py'`."""
+    return template.text(lookup) if len(template.parts) == 1 else render(template, lookup)
+
+
 def escape(text: str) -> str:
     return re.sub(r"[\\*?\[\]{},]", r"\\\g<0>", text)
 

@@ -144,6 +144,14 @@ def test_a_task_that_deletes_the_state_file_is_noticed(project, orxtra):
     assert "state.db was deleted during the run" in orxtra("run", "workflow.toml").stderr
 
 
+def test_an_input_may_hold_a_whole_glob(project, orxtra):
+    project.write("tests/a.py", "kept")
+    each = command("each", "echo changed > {item}", for_each={"glob": "{files}"}, protect="{files}")
+    write(project, each, inputs={"files": {}})
+    assert "each[0] (tests/a.py) failed" in orxtra("run", "workflow.toml", "-i", "files=tests/*.py", expect=1).stderr
+    assert project.read("tests/a.py") == "kept"
+
+
 def test_a_glob_that_matches_nothing_is_pointed_out(project, orxtra):
     write(project, command("each", for_each={"glob": "scr/*.py"}))
     ended = orxtra("run", "workflow.toml")
