@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Annotated, Any, TypeVar
 
 from fastapi import Query, Response
+from pydantic import AfterValidator
 
 from orxtra.core.data import Json, plain
 from orxtra.core.errors import Conflict, Forbidden, NotFound, OrxtraError, Owned, Problem, Unavailable, Unverified
@@ -15,8 +16,12 @@ Item = TypeVar("Item")
 STATUSES = {Unverified: 401, Forbidden: 403, NotFound: 404, Conflict: 409, Owned: 409, Unavailable: 503}
 ANY_OTHER = 422
 
-USUAL_LIMIT = 100
-Limit = Annotated[int, Query(ge=1, le=1000, description="The most items on one page.")]
+USUAL_LIMIT, LARGEST_PAGE = 100, 1000
+Limit = Annotated[
+    int,
+    Query(ge=1, description=f"The most items on one page. No page has more than {LARGEST_PAGE}."),
+    AfterValidator(lambda limit: min(limit, LARGEST_PAGE)),
+]
 Cursor = Annotated[int, Query(ge=0, le=LARGEST_ID, description="The `next` of the page before.")]
 
 

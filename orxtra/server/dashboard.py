@@ -34,11 +34,11 @@ def show_runs(session: SignedIn, cursor: str | None = None) -> Response:
 
 
 @dashboard.get("/views/runs/{run}", **route(Scope.RUNS_READ))
-def show_run(session: SignedIn, run: str, task: str | None = None) -> Response:
+def show_run(session: SignedIn, run: str, task: str | None = None, searching: bool = False) -> Response:
     seen = overview.overview(session, run)
     is_there = task == "" or any(each.path == task for each in seen.run.tasks)  # a new round may have retired it
     logs = islice(reading.logs(session, seen.run.run_id, task), 1) if is_there else ()
-    return _view(session, run_view(seen, logs, session.caller.scopes))
+    return _view(session, run_view(seen, logs, session.caller.scopes, searching=searching))
 
 
 @dashboard.get("/views/inbox", **route(Scope.INBOX_READ))

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Query, Request, Response
 
 from orxtra.core.access import Scope, Tier
-from orxtra.core.errors import NotFound, Refused, Unverified
+from orxtra.core.errors import Conflict, NotFound, Refused, Unverified
 from orxtra.core.inbox import InboxItem
 from orxtra.core.summary import RunHeading, RunSummary
 from orxtra.dispatch.identity import signer_of
@@ -125,7 +125,10 @@ def list_subscriptions(session: SignedIn, limit: Limit = USUAL_LIMIT, cursor: Cu
 )
 def add_subscription(session: SignedIn, body: Body) -> Response:
     """It may have no `script`, and the caller needs the scopes that its actions use."""
-    return answer(subscriptions.add_subscription(session, json_in(body)), 201)
+    try:
+        return answer(subscriptions.add_subscription(session, json_in(body)), 201)
+    except Conflict as taken:  # 409 is kept for what is already resolved or still owned
+        raise Refused(*taken.problems) from None
 
 
 @api.delete("/subscriptions/{name}", **route(Scope.SUBSCRIPTIONS_MANAGE, status=204))

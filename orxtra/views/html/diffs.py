@@ -1,6 +1,5 @@
 """Diffs as lines, each with its kind: `added`, `removed`, `same`, `place` or `file`."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,7 +8,7 @@ from orxtra.core.data import Json, shorten
 from orxtra.views.text import lines_of
 
 KINDS = {"+": "added", "-": "removed"}
-HUNK = re.compile(r"@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
+FILE = "diff --git "
 
 
 class DiffLine(NamedTuple):
@@ -17,22 +16,32 @@ class DiffLine(NamedTuple):
     text: str
 
 
+class Extent(NamedTuple):
+    files: list[str]
+    added: int
+    removed: int
+
+
 def unified(diff: str, limit: int) -> Iterator[DiffLine]:
-    """Only a hunk's counts tell a file's heading from a removed line that begins with two dashes."""
-    old = new = 0
+    """Git's, with each file's heading cut down to its name and whatever is unusual, such as a new mode."""
+    in_heading = False
     for line in lines_of(shorten(diff, limit)):
-        if hunk := HUNK.match(line):
-            old, new = int(hunk[1] or 1), int(hunk[2] or 1)
+        if line.startswith(FILE):
+            in_heading, both = True, line.removeprefix(FILE)
+            yield DiffLine("file", both.rpartition(" b/")[2])
+        elif line.startswith("@@"):
+            in_heading = False
             yield DiffLine("place", line)
-        elif old > 0 or new > 0 or (line[:1] in "+- " and not line.startswith(("--- ", "+++ "))):
-            old, new = old - (line[:1] in "- "), new - (line[:1] in "+ ")
+        elif not in_heading:
             yield DiffLine(KINDS.get(line[:1], "same"), line)
-        elif not line.startswith("index "):
-            yield DiffLine("file", line)
+        elif not line.startswith(("index ", "--- ", "+++ ")):
+            yield DiffLine("place", line)
 
 
-def tally(diff: str) -> Counter[str]:
-    return Counter(line.kind for line in unified(diff, len(diff)))
+def extent(diff: str) -> Extent:
+    lines = list(unified(diff, len(diff)))
+    kinds = Counter(line.kind for line in lines)
+    return Extent([line.text for line in lines if line.kind == "file"], kinds["added"], kinds["removed"])
 
 
 def proposed(tool: str, arguments: Json) -> tuple[list[DiffLine], dict[str, Json]]:

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -21,7 +22,7 @@ from orxtra.views.html.nodes import Node, nodes_of, tally
 from orxtra.views.html.rendering import STATIC, templates
 from orxtra.views.html.timeline import Axis, Timeline, rows
 
-MOST_FAILURES = 5
+FEW_FAILURES, MOST_CAUSES = 3, 5
 LONGEST_TEXT, SHORTEST_TEXT = 100_000, 1000
 ALL_TEXTS = 10_000_000  # shared out among a report's tasks, so that a browser can still open it
 
@@ -42,16 +43,17 @@ def report_page(seen: Overview, logs: Iterable[TaskLog]) -> Iterator[str]:
     return templates.get_template("report.html").generate(
         _run_values(seen, logs, here="#", scopes=()),
         usual_limit=min(max(ALL_TEXTS // (len(seen.run.tasks) + 1), SHORTEST_TEXT), LONGEST_TEXT),
+        searching=True,
         style=Markup(style),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
 
 
-def run_view(seen: Overview, logs: Iterable[TaskLog], scopes: Collection[Scope]) -> str:
-    """`logs` are those of the task that is open, if any."""
+def run_view(seen: Overview, logs: Iterable[TaskLog], scopes: Collection[Scope], *, searching: bool) -> str:
+    """`logs` are those of the task that is open, if any. Only one who is `searching` is sent every task's row."""
     values = _run_values(seen, logs, here=f"#/runs/{seen.run.run_id}", scopes=scopes)
-    return templates.get_template("run.html").render(values, usual_limit=LONGEST_TEXT)
+    return templates.get_template("run.html").render(values, usual_limit=LONGEST_TEXT, searching=searching)
 
 
 def _run_values(seen: Overview, logs: Iterable[TaskLog], *, here: str, scopes: Collection[Scope]) -> dict[str, Any]:
@@ -68,7 +70,7 @@ def _run_values(seen: Overview, logs: Iterable[TaskLog], *, here: str, scopes: C
         "tally": tally(nodes.values()),
         "checks": (sum(check.passed for check in checks), len(checks)),
         "retries": sum(max(task.attempts - 1, 0) for task in run.tasks),
-        "failures": _of_each_cause(failed),
+        "causes": _by_cause(failed),
         "failed": len(failed),
         "questions": run.inbox if Scope.INBOX_RESPOND in scopes else ending.questions(run),
         "waiting": [node for node in nodes.values() if node.task.reason in (Reason.EVENT, Reason.PROVIDER)],
@@ -77,19 +79,23 @@ def _run_values(seen: Overview, logs: Iterable[TaskLog], *, here: str, scopes: C
         "graph": graph(top),
         "timeline": Timeline(seen, Axis(seen.stints)),
         "rows": rows(top),
-        "dearest": _dearest(nodes.values()),
+        "costliest": _costliest(nodes.values()),
         "logs": ((log, _told(log)) for log in logs),
         "failure_limit": LONGEST_TEXT if len(failed) * LONGEST_TEXT < ALL_TEXTS else 0,
     }
 
 
-def _of_each_cause(failed: list[Failure]) -> list[Failure]:
+def _by_cause(failed: list[Failure]) -> list[list[Failure]]:
     """A thousand items that failed alike must not hide the one that failed in another way."""
-    firsts = {failure.evidence[0][0]: failure.path for failure in reversed(failed)}
-    return sorted(failed, key=lambda failure: firsts[failure.evidence[0][0]] != failure.path)[:MOST_FAILURES]
+    if len(failed) <= FEW_FAILURES:
+        return [[failure] for failure in failed]
+    alike = defaultdict(list)
+    for failure in failed:
+        alike[failure.evidence[0][0]].append(failure)
+    return list(alike.values())[:MOST_CAUSES]
 
 
-def _dearest(nodes: Iterable[Node]) -> list[Node]:
+def _costliest(nodes: Iterable[Node]) -> list[Node]:
     spenders = (node for node in nodes if node.task.cost_usd and node.task.kind not in ("group", "for_each"))
     return sorted(spenders, key=lambda node: node.task.cost_usd or 0, reverse=True)[:5]
 

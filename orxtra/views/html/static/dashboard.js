@@ -15,9 +15,11 @@ const [connection, toast, inboxCount] = ["connection", "toast", "inbox-count"].m
 let loading, listening, timer, toastTimer;
 let restUntil = 0;
 let isStale = false;
+let searchedView;
 
 const view = () => main.firstElementChild;
 const route = () => (ROUTE.test(location.hash) ? location.hash.slice(2) : "runs");
+const routeOfView = () => route().replace(/\?task=.*/, "");
 
 async function load() {
   loading?.abort();
@@ -25,7 +27,9 @@ async function load() {
   const began = performance.now();
   isStale = false;
   try {
-    const response = await request(`views/${route()}`, { signal: mine.signal });
+    const address = new URL(`views/${route()}`, location);
+    if (searchedView === view() && main.dataset.route === routeOfView()) address.searchParams.set("searching", true);
+    const response = await request(address, { signal: mine.signal });
     show(await response.text());
     inboxCount.textContent = response.headers.get("Orxtra-Inbox");
     if (!listening) setConnection("polling");
@@ -46,8 +50,8 @@ function loadSoon() {
 
 function show(html) {
   const fresh = Object.assign(document.createElement("template"), { innerHTML: html }).content;
-  const isNew = main.dataset.route !== route().replace(/\?task=.*/, "");
-  main.dataset.route = route().replace(/\?task=.*/, "");
+  const isNew = main.dataset.route !== routeOfView();
+  main.dataset.route = routeOfView();
   localiseTimes(fresh);
   if (isNew) main.replaceChildren(fresh);
   else morphChildren(main, fresh);
@@ -150,6 +154,11 @@ signIn.addEventListener("submit", (event) => {
 });
 document.getElementById("sign-out").addEventListener("click", () => signOut(""));
 document.addEventListener("visibilitychange", tick);
+addEventListener("searching", () => {
+  if (searchedView === view()) return;
+  searchedView = view();
+  load();
+});
 addEventListener("hashchange", navigate);
 setInterval(tick, TICK);
 navigate();

@@ -37,6 +37,7 @@ export function showFound(update = (old, fresh) => old.replaceChildren(fresh)) {
   byId("rows").hidden = Boolean(text || state);
   byId("found").hidden = !byId("rows").hidden;
   if (byId("found").hidden) return;
+  if (!byId("every-row")) return dispatchEvent(new Event("searching")); // the dashboard has yet to fetch them
 
   const fits = (row) => row.dataset.state.startsWith(state) && row.firstChild.textContent.toLowerCase().includes(text.trim());
   const found = [...byId("every-row").content.children].filter(fits);
@@ -66,7 +67,7 @@ document.addEventListener("click", ({ target }) => {
     byId("find-state").value = target.dataset.state;
     find(ROWS_AT_A_TIME);
     byId("timeline").scrollIntoView();
-    byId("found").firstChild.focus();
+    (byId("found").querySelector("a") ?? byId("find")).focus();
   }
 });
 panel.addEventListener("cancel", closePanel);

@@ -1,0 +1,58 @@
+from itertools import combinations
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from orxtra.views.html import diffs
+from orxtra.views.html.layout import Box, arrange
+from orxtra.views.html.timeline import Axis
+
+SIZES = st.integers(20, 400)
+
+
+@given(st.lists(st.tuples(SIZES, SIZES, st.sets(st.integers(0, 14), max_size=3)), min_size=1, max_size=15))
+def test_boxes_never_overlap_and_each_stands_right_of_those_it_follows(shapes):
+    boxes = []
+    for width, height, earlier in shapes:
+        boxes.append(Box(width, height, [box for place, box in enumerate(boxes) if place in earlier]))
+    layout = arrange(boxes)
+    for box in boxes:
+        assert 0 <= box.x <= layout.width - box.width and -1e-6 <= box.y <= layout.height - box.height + 1e-6
+        assert all(each.x + each.width < box.x for each in box.after)
+    for a, b in combinations([*boxes, *(lane for edge in layout.edges for lane in edge.lanes)], 2):
+        assert a.x + a.width < b.x or b.x + b.width < a.x or a.y + a.height < b.y or b.y + b.height < a.y
+
+
+def test_an_edge_that_a_longer_way_implies_is_not_drawn():
+    first = Box(1, 1)
+    second = Box(1, 1, [first])
+    third = Box(1, 1, [first, second])
+    assert [(edge.source, edge.target) for edge in arrange([first, second, third]).edges] == [
+        (first, second),
+        (second, third),
+    ]
+
+
+def test_a_night_s_pause_leaves_most_of_the_line_to_the_work():
+    axis = Axis([(0, 60), (40_000, 40_060)])
+    [pause] = axis.pauses()
+    assert pause.seconds == 39_940 and pause.width < 12
+    assert axis.stretch(0, 60).width == axis.stretch(40_000, None).width > 44
+    assert [label for _, label in axis.ticks()] == ["0s", "30s", "1m", "1.5m"]
+
+
+def test_an_axis_with_no_time_on_it_can_be_drawn():
+    for stints in ([], [(5.0, 5.0)]):
+        assert Axis(stints).stretch(5, None).width == 0
+        assert list(Axis(stints).ticks()) == []
+
+
+def test_a_changed_line_that_looks_like_a_heading_is_still_shown():
+    diff = "diff --git a/q.sql b/q.sql\nindex 1..2\n--- a/q.sql\n+++ b/q.sql\n@@ -1 +1 @@\n--- old\n+++ new\n"
+    assert list(diffs.unified(diff, 1000)) == [
+        ("file", "q.sql"),
+        ("place", "@@ -1 +1 @@"),
+        ("removed", "--- old"),
+        ("added", "+++ new"),
+    ]
+    assert diffs.extent(diff) == (["q.sql"], 1, 1)
