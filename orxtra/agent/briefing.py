@@ -8,15 +8,18 @@ from orxtra.agent.guide import Guide
 from orxtra.agent.tools.talking import notes
 from orxtra.core.data import as_text, shorten
 from orxtra.core.states import Origin
+from orxtra.engine.constraints import bonds_on
 from orxtra.engine.placeholders import feedback
 from orxtra.engine.rounds import retire
 from orxtra.engine.task import Task
 from orxtra.spec.agents import AgentSpec
 from orxtra.spec.template import Template
 from orxtra.store.conversations import Role
+from orxtra.store.lessons import Lessons
 
 CONVERSATION, LAST_PROMPT = "conversation", "prompt digest"
 LONGEST_SECTION = 30_000
+MOST_LESSONS = 5
 
 
 def sections(*titled: tuple[str, str | None]) -> list[str]:
@@ -45,18 +48,31 @@ async def conversation_for_attempt(
         else:
             retire(task, delegated(task))
             conversation = Conversation.start(task, agent, role)
-            parts = [text, *(_context(task) if task.spec.context_refinement else ())]
+            parts = [text, *(refinement(task, text) if task.spec.context_refinement else ())]
             if previous:
                 parts += sections(("An earlier attempt failed, and may have changed files", feedback(previous)))
-        if agent.strict:
+        if agent.strict and not conversation.progress.started:
             parts.append(f'Call start_task("{task.name}") before any other tool, and end_task when you have finished.')
         task.memo[CONVERSATION], task.memo[LAST_PROMPT] = conversation.id, digest
         conversation.begin_turn(turn, "\n\n".join(parts))
     return conversation
 
 
-def _context(task: Task) -> list[str]:
+def refinement(task: Task, prompt: str) -> list[str]:
+    """What `context_refinement` adds to a prompt."""
     whole = task.parent if task.parent and task.row.origin is Origin.ITEM else task  # it has an item's dependencies
     siblings = whole.parent.children if whole.parent else {}
     outputs = ((f"The output of {name}", as_text(siblings[name].output()[0])) for name in whole.spec.depends_on)
-    return sections(*outputs, ("The notepad", notes(task).text()))
+    return [*sections(*outputs, ("The notepad", notes(task).text())), *constraints(task), *lessons(task, prompt)]
+
+
+def constraints(task: Task) -> list[str]:
+    return sections(("Constraints", "\n".join(f"- {bond.in_words()}" for bond in bonds_on(task))))
+
+
+def lessons(task: Task, prompt: str) -> list[str]:
+    """Those that share a word with the prompt, or with the names and domains around it."""
+    run, agent = task.run, task.agent
+    about = " ".join([task.path, *([agent.name, *agent.domains] if agent else ()), prompt])
+    found = Lessons(run.store.db).search(about, workflow=run.row.workflow, limit=MOST_LESSONS)
+    return sections(("Lessons from earlier work", "\n".join(f"- {lesson.text}" for lesson in found)))

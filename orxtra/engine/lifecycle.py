@@ -15,8 +15,6 @@ from orxtra.engine.task import Task
 from orxtra.engine.timeouts import to_the_end
 from orxtra.engine.work import do_work
 
-LONGEST_DEFAULT_BACKOFF = 60
-
 
 async def carry_out(task: Task) -> None:
     safeguards: list[Safeguard] = []
@@ -130,21 +128,12 @@ def _will_retry(task: Task, failure: TaskError) -> bool:
         withdraw_questions(task)
         task.keep(phase=Phase.READY, failures=task.row.failures + 1)
         error = task.keep_error(str(failure))
-        retry_at = task.scratch["retry_at"] = time.time() + _backoff(task, rejected=rejected)
+        retry_at = task.scratch["retry_at"] = time.time() + task.run.services.recovery.backoff(task, rejected=rejected)
         if task.state is State.POSTCHECKING:
             task.move(State.POSTCHECK_FAILED, error=error)
         else:
             task.move(State.SUSPENDED, Reason.BACKOFF, error=error, seconds=round(retry_at - time.time(), 2))
     return True
-
-
-def _backoff(task: Task, *, rejected: bool) -> float:
-    failures, waits = task.row.failures, task.spec.backoff
-    if failures < 1:  # only the second look that a resume gives has failed
-        return 0
-    if waits:
-        return waits[min(failures, len(waits)) - 1]
-    return 0 if rejected else min(1 << min(failures - 1, 10), LONGEST_DEFAULT_BACKOFF)
 
 
 async def _leave(safeguards: Sequence[Safeguard]) -> None:

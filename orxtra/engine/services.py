@@ -2,16 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeVar
 
 from orxtra.core.data import Json
 from orxtra.core.errors import TaskError
+from orxtra.core.records import record
 from orxtra.core.summary import CheckSummary
 from orxtra.engine.safeguard import Safeguard
 
 if TYPE_CHECKING:
     from orxtra.engine.task import Task
+
+LONGEST_DEFAULT_BACKOFF = 60
 
 A = TypeVar("A")
 C = TypeVar("C", contravariant=True)
@@ -40,7 +42,7 @@ class Kind(ABC, Generic[A]):
         return False
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class Trial:
     """One run of one check."""
 
@@ -51,7 +53,7 @@ class Trial:
     may_fix: bool
 
 
-@dataclass(frozen=True)
+@record()
 class Finding:
     passed: bool
     message: str = ""
@@ -80,6 +82,15 @@ class Recovery:
         """Called inside the transaction that stores the failure, before it is counted."""
         return not error.final and task.row.failures < task.spec.retry
 
+    def backoff(self, task: "Task", *, rejected: bool) -> float:
+        """The seconds to wait after the failure that was just counted. `rejected` says that a post-check failed."""
+        failures, waits = task.row.failures, task.spec.backoff
+        if failures < 1:  # only the second look that a resume gives has failed
+            return 0
+        if waits:
+            return waits[min(failures, len(waits)) - 1]
+        return 0 if rejected else min(1 << min(failures - 1, 10), LONGEST_DEFAULT_BACKOFF)
+
     async def before_attempt(self, task: "Task") -> None:
         """Called after any backoff, and again if the process dies before the attempt begins."""
 
@@ -87,7 +98,7 @@ class Recovery:
         """Called inside the transaction that ends a task."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class Services:
     kind: Callable[["Task"], Kind[Any]]
     check_kind: Callable[[NamedCheck], CheckKind[Any]]

@@ -1,10 +1,11 @@
 """A validated plan: one tree of `TaskSpec`, each with one action. Patterns have been rewritten into plain tasks."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from decimal import Decimal
-from typing import Literal, TypeAlias
+from typing import ClassVar, Literal, TypeAlias
 
 from orxtra.core.data import Json
+from orxtra.core.records import record
 from orxtra.spec.agents import AgentSpec, TeamSpec
 from orxtra.spec.reading.report import Place
 from orxtra.spec.template import CommandLine, Template
@@ -13,7 +14,7 @@ BudgetPolicy: TypeAlias = Literal["pause", "fail", "block_new", "cancel_all", "t
 Severity: TypeAlias = Literal["critical", "major", "minor", "nit"]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class InputSpec:
     type: Literal["string", "integer", "number", "boolean", "list"] = "string"
     default: Json = None  # None makes it required
@@ -23,7 +24,7 @@ class InputSpec:
 # Actions: what one attempt of a task does.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class RunCommand:
     command: CommandLine
     cwd: Template | None = None
@@ -31,25 +32,25 @@ class RunCommand:
     cost: Template | None = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class CallFunction:
     target: str
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class RunAgent:
     agent: AgentSpec  # with the task's `category`, or a debate's `max_tokens`, applied
     prompt: Template  # in a sequential group or a debate, it includes what came before
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class OwnSubtask:
     """A child that an agent made for itself, and does in its own conversation."""
 
     prompt: Template
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class RunGroup:
     """Also a workflow, which declares `inputs`. One read from another file has `given` values for them."""
 
@@ -59,12 +60,12 @@ class RunGroup:
     given: dict[str, Json] = field(default_factory=dict)  # with templates in place of strings
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class Glob:
     pattern: Template
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class RunEach:
     """The whole of a `for_each`. Every item is a child that follows `each`."""
 
@@ -72,20 +73,20 @@ class RunEach:
     each: "TaskSpec"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class AskPerson:
     question: Template
     options: tuple[str, ...] | None = None  # None is an approval, and () takes any text
     assume: str | None = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class AwaitEvent:
     type: str
     match: dict[str, Json] = field(default_factory=dict)  # with templates in place of strings
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class PursueGoal:
     goal: Template  # the team is the task's
 
@@ -98,7 +99,7 @@ Action: TypeAlias = (
 # Checks.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class CommandCheck:
     name: str
     run: CommandLine
@@ -106,18 +107,18 @@ class CommandCheck:
     timeout: float | None = field(default=None, compare=False)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class ScriptCheck:
     name: str  # module:function
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class SchemaCheck:
     name: str = "output_schema"
     schema: Json
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class WorkflowCheck:
     """`group` runs as a child of the checked task. `inputs` are filled in for the checked task itself."""
 
@@ -126,7 +127,7 @@ class WorkflowCheck:
     inputs: dict[str, Json] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class AgentCheck:
     name: str
     agent: AgentSpec
@@ -140,27 +141,31 @@ Check: TypeAlias = SchemaCheck | CommandCheck | ScriptCheck | WorkflowCheck | Ag
 # Tasks.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class Condition:
     value: Template
     among: tuple[str, ...]
     negated: bool = False
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class Isolation:
     link: tuple[str, ...] = ()
     recheck: Literal["overlap", "always"] = "overlap"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class Constraint:
+    BY_COMMAND: ClassVar = ("tests_pass", "lint_clean")
+
     kind: str
     paths: tuple[str, ...] = ()
     run: CommandLine | None = None  # to be filled in for the task that has the constraint
+    advisory: bool = False  # these two are only for one that an Overseer adds
+    text: str = ""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class TaskSpec:
     name: str
     action: Action
@@ -203,7 +208,7 @@ class TaskSpec:
     place: Place | None = field(default=None, compare=False, repr=False)  # where it is written
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class Definition:
     """The source text of every file that a plan was read from, by path from the workspace. A run stores this."""
 
@@ -212,7 +217,7 @@ class Definition:
     rehearsal: str | None = None  # the file of scripted replies that stands in for every model
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@record(slots=True, kw_only=True)
 class Plan:
     name: str
     root: TaskSpec  # its action is a `RunGroup` with `inputs`

@@ -60,8 +60,11 @@ class Events:
     def untaken(self, task_id: int, run_id: str, type: str, *, after: int) -> Iterator[Event]:
         """Like `reaching`, less the events that this task has taken."""
         for event in self.reaching(run_id, [type], after=after):
-            if not self._db.row("SELECT 1 FROM taken_events WHERE task_id = ? AND event_id = ?", (task_id, event.id)):
+            if not self.is_taken(task_id, event.id):
                 yield event
+
+    def is_taken(self, task_id: int, event_id: int) -> bool:
+        return bool(self._db.row("SELECT 1 FROM taken_events WHERE task_id = ? AND event_id = ?", (task_id, event_id)))
 
     def take(self, task_id: int, event_id: int) -> None:
         self._db.insert("taken_events", task_id=task_id, event_id=event_id)

@@ -85,6 +85,20 @@ class Inbox:
         sql = f"SELECT * FROM inbox {clause} AND resolved IS NULL ORDER BY id LIMIT ?"
         return list(map(_as_item, self._db.execute(sql, [*values, limit or -1])))
 
+    def contradicted_tasks(self, run_id: str) -> list[int]:
+        """The tasks whose work was over before they could take the news that an assumption of theirs was wrong."""
+        rows = self._db.execute(
+            """SELECT DISTINCT tasks.id FROM inbox
+               JOIN tasks ON tasks.run_id = inbox.run_id AND path = coalesce(inbox.task, '')
+               JOIN events ON events.run_id = inbox.run_id AND type = 'inbox.resolved'
+                    AND json_extract(data, '$.id') = inbox.id
+               WHERE inbox.run_id = ? AND inbox.kind = 'assumption' AND answer != json_extract(details, '$.assume')
+                     AND phase IN ('check', 'land') AND NOT retired
+                     AND events.id NOT IN (SELECT event_id FROM taken_events WHERE task_id = tasks.id)""",
+            (run_id,),
+        )
+        return [task_id for (task_id,) in rows]
+
     def _emit(self, type: str, item: InboxItem, principal: str, **data: Json) -> None:
         depth = self._db.value("SELECT depth FROM runs WHERE id = ?", (item.run_id,))
         data = {"id": item.id, "kind": item.kind, **data}

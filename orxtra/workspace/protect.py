@@ -41,7 +41,7 @@ class Keeper:
     def note(self, patterns: Sequence[str], others: Sequence[Baseline] = ()) -> Baseline:
         """Where `others` are in force, what they noted stands: the disk may hold what one of their tasks did to it."""
         rules = IgnoreRules.above(self._folder)
-        files = self._fingerprints(self._covered(patterns, rules, learning=True), keep=True)
+        files = self._fingerprints(covered(self._folder, patterns, rules, learning=True), keep=True)
         for other in others:
             for path in files.keys() - other.files.keys():
                 if globs.matches(path, other.patterns):
@@ -55,7 +55,7 @@ class Keeper:
 
     def touched(self, baseline: Baseline) -> list[str]:
         """The files that were changed, removed or added."""
-        now = self._fingerprints({*self._covered(baseline.patterns, baseline.rules), *baseline.files})
+        now = self._fingerprints({*covered(self._folder, baseline.patterns, baseline.rules), *baseline.files})
         return sorted(path for path in now.keys() | baseline.files if now.get(path) != baseline.files.get(path))
 
     def put_back(self, baseline: Baseline, paths: Sequence[str], displaced: Displaced) -> list[str]:
@@ -68,24 +68,6 @@ class Keeper:
             else:
                 displaced.replace(self._folder, path, original)
         return lost
-
-    def _covered(self, patterns: Sequence[str], rules: IgnoreRules, *, learning: bool = False) -> Iterator[str]:
-        starts = [f"{start}/" if start else "" for start in map(globs.fixed_start, patterns)]
-        tracked = (path.removeprefix(rules.prefix) for path in rules.tracked if path.startswith(rules.prefix))
-        yield from (path for path in tracked if globs.matches(path, patterns))
-        folders = [""]
-        while folders:
-            inside = folders.pop()
-            if learning:
-                rules.read(self._folder, inside)
-            for name, is_folder in _entries(self._folder / inside):
-                path = f"{inside}{name}/"
-                if not any(path.startswith(start) or start.startswith(path) for start in starts):
-                    continue
-                if is_folder and not rules.fit(path):
-                    folders.append(path)
-                elif not is_folder and globs.matches(path[:-1], patterns) and not rules.fit(path[:-1]):
-                    yield path[:-1]
 
     def _fingerprints(self, paths: Iterable[str], *, keep: bool = False) -> dict[str, str]:
         found = {}
@@ -119,6 +101,26 @@ class Keeper:
 
     def _file_of(self, fingerprint: str) -> Path:
         return self._copies / fingerprint.split()[1]
+
+
+def covered(folder: Path, patterns: Sequence[str], rules: IgnoreRules, *, learning: bool = False) -> Iterator[str]:
+    """The files that the patterns cover and the rules do not ignore. `learning` adds to the rules on the way."""
+    starts = [f"{start}/" if start else "" for start in map(globs.fixed_start, patterns)]
+    tracked = (path.removeprefix(rules.prefix) for path in rules.tracked if path.startswith(rules.prefix))
+    yield from (path for path in tracked if globs.matches(path, patterns))
+    folders = [""]
+    while folders:
+        inside = folders.pop()
+        if learning:
+            rules.read(folder, inside)
+        for name, is_folder in _entries(folder / inside):
+            path = f"{inside}{name}/"
+            if not any(path.startswith(start) or start.startswith(path) for start in starts):
+                continue
+            if is_folder and not rules.fit(path):
+                folders.append(path)
+            elif not is_folder and globs.matches(path[:-1], patterns) and not rules.fit(path[:-1]):
+                yield path[:-1]
 
 
 def _fingerprint(version: Version) -> str:

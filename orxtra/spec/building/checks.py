@@ -15,8 +15,6 @@ from orxtra.spec.reading.report import Place
 from orxtra.spec.scope import Scope
 from orxtra.spec.shapes import workflow as shapes
 
-_RUN_A_COMMAND = ("tests_pass", "lint_clean")
-
 
 def build_checks(written: shapes.Checks | None, place: Place, scope: Scope, context: Context) -> list[Check]:
     if not written:
@@ -82,7 +80,7 @@ def _by_agent(check: shapes.CheckByAgent, place: Place, scope: Scope, context: C
 def _constraint(written: shapes.Constraint, place: Place, scope: Scope, team: TeamSpec | None) -> Constraint:
     kind = written.kind
     run = parse_command(written.run, place.at("run"), scope) if written.run else None
-    if kind in _RUN_A_COMMAND:
+    if kind in Constraint.BY_COMMAND:
         run = run or (team.checks.get(kind) if team else None)
         if not run and (team is None or team.agents):  # a wrong team has an error of its own
             place.error(f'the constraint {kind} needs a command: `run = "…"`, or a `team` with a check of that name')
@@ -90,6 +88,6 @@ def _constraint(written: shapes.Constraint, place: Place, scope: Scope, team: Te
         place.at("run").error(f"the constraint {kind} takes no `run`")
     if kind == "no_new_files_outside" and "paths" not in written.model_fields_set:
         place.error(f'the constraint {kind} needs `paths`: {{ kind = "{kind}", paths = ["src/**"] }}')
-    elif kind in _RUN_A_COMMAND and written.paths:
+    elif kind in Constraint.BY_COMMAND and written.paths:
         place.at("paths").error(f"the constraint {kind} takes no `paths`")
     return Constraint(kind=kind, paths=tuple(written.paths), run=run)

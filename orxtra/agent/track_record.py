@@ -1,0 +1,42 @@
+"""Noting how each agent has done on its task, for the router and `orxtra agents`."""
+
+import time
+
+from orxtra.core.data import as_text
+from orxtra.core.states import State
+from orxtra.engine.services import Recovery
+from orxtra.engine.task import Task
+from orxtra.spec.plan import SchemaCheck
+from orxtra.store.track_records import Performance, TrackRecords
+
+SUBSTANTIAL_CHARACTERS = 100
+
+
+class RecordingRecovery(Recovery):
+    def on_end(self, task: Task) -> None:
+        if task.state in (State.COMPLETED, State.ESCALATED):
+            self.record(task, succeeded=task.state is State.COMPLETED)
+
+    def attempts_by_its_agent(self, task: Task) -> int:
+        return max(task.row.failures, 0) + 1
+
+    def record(self, task: Task, *, succeeded: bool) -> None:
+        """A rehearsal says nothing of the real agent."""
+        store, agent = task.run.store, task.agent
+        if agent is None or task.row.attempt_started is None or task.run.row.rehearsal:
+            return
+        records, attempts = TrackRecords(store.db), self.attempts_by_its_agent(task)
+        first = task.row.attempts - attempts + 1
+        tokens, used_tools = records.effort(task.row.id, agent.name, first_attempt=first)
+        earlier = store.tasks.earlier_attempts(task.row.id, since=first)
+        seconds = time.time() - task.row.attempt_started
+        seconds += sum(each.ended - each.started for each in earlier if each.ended and each.started)
+        quality = (
+            50
+            + 20 * (succeeded and any(isinstance(check, SchemaCheck) for check in task.spec.postchecks))
+            + 10 * (succeeded and len(as_text(task.output()[0])) >= SUBSTANTIAL_CHARACTERS)
+            + 10 * used_tools
+            + 10 * (succeeded and attempts == 1)
+        )
+        performance = Performance(succeeded=succeeded, seconds=seconds, tokens=tokens, quality=quality)
+        records.add(agent.name, agent.domains, performance)

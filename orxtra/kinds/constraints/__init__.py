@@ -1,0 +1,1 @@
+"""Mechanical constraints: post-checks that compare the workspace with how it was when they were added."""
