@@ -10,6 +10,7 @@ from orxtra.engine.task import Task
 from orxtra.kinds.safeguards import safeguards_for
 from orxtra.kinds.setup import Setup
 from orxtra.spec import plan
+from orxtra.spec.walk import walk
 
 HANDLERS: dict[type, str] = {
     plan.RunCommand: "orxtra.kinds.command:CommandKind",
@@ -29,13 +30,23 @@ HANDLERS: dict[type, str] = {
 
 
 def services_for(workflow: plan.Plan) -> Services:
-    return Services(
+    services = Services(
         kind=lambda task: _handler(HANDLERS[type(task.spec.action)]),
         check_kind=lambda check: _handler(HANDLERS[type(check)]),
         postchecks=lambda task: task.spec.postchecks,
         safeguards=_safeguards,
-        recovery=Recovery(),
+        recovery=_handler("orxtra.agent.track_record:RecordingRecovery") if workflow.agents else Recovery(),
     )
+    has_team = any(agent.team for agent in workflow.agents) or any(spec.team for spec in walk(workflow.root))
+    if has_team or any(spec.constraints for spec in walk(workflow.root)):
+        from orxtra.kinds.constraints.checking import with_constraints
+
+        services = with_constraints(services)
+    if has_team:
+        from orxtra.adaptive.services import with_teams
+
+        services = with_teams(services)
+    return services
 
 
 @cache

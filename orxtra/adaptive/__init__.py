@@ -1,1 +1,1 @@
-"""Teams, objectives, the Overseer, the router and constraints."""
+"""Teams, objectives and the Overseer. A run that names no team imports none of this."""

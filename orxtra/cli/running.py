@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from orxtra.cli.common import InputFlags, JsonFlag, RunName, open_session, report
-from orxtra.cli.watching import Showing, watch
+from orxtra.cli.watching import Showing, Work, watch
 from orxtra.core.errors import Refused
 from orxtra.core.money import parse_amount
 from orxtra.operations import execution, summaries
@@ -29,7 +29,11 @@ Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Print every even
 
 def run(
     ctx: typer.Context,
-    path: Annotated[Path, typer.Argument(metavar="FILE", help="A workflow.")],
+    path: Annotated[Path | None, typer.Argument(metavar="FILE", help="A workflow.")] = None,
+    goal: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Have a team plan and do this, with no FILE.")
+    ] = None,
+    team: Annotated[str | None, typer.Option(metavar="NAME", help="The team for --goal.")] = None,
     inputs: InputFlags = None,
     jobs: Jobs = None,
     budget: Budget = None,
@@ -40,7 +44,7 @@ def run(
     verbose: Verbose = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Run a workflow. Results go to standard output, and progress to standard error."""
+    """Run a workflow, or pursue a goal. Results go to standard output, and progress to standard error."""
     options = RunOptions(
         inputs=parse_input_flags(inputs or ()),
         jobs=jobs,
@@ -50,7 +54,17 @@ def run(
         cluster=cluster,
     )
     showing = Showing(as_json=as_json, verbose=verbose, junit=junit)
-    watch(ctx, lambda session, options: execution.run(session, path, options), options, showing)
+    watch(ctx, _work(path, goal, team), options, showing)
+
+
+def _work(path: Path | None, goal: str | None, team: str | None) -> Work:
+    if path and goal is None and team is None:
+        return lambda session, options: execution.run(session, path, options)
+    if path or not (goal and team):
+        raise Refused("give either a workflow FILE, or both --goal and --team")
+    from orxtra.operations.adaptive import pursue
+
+    return lambda session, options: pursue(session, goal, team, options)
 
 
 def resume(

@@ -9,7 +9,7 @@ from orxtra.core.states import RunState
 from orxtra.core.summary import RunHeading, RunSummary
 from orxtra.engine.cancelling import cancel_unowned
 from orxtra.engine.creation import create_run, new_run_id
-from orxtra.operations import summaries
+from orxtra.operations import edits, summaries
 from orxtra.operations.options import RunOptions
 from orxtra.operations.owning import Ownership, listening
 from orxtra.operations.preflight import preflight
@@ -48,7 +48,8 @@ async def resume(session: Session, run: str, options: RunOptions) -> RunSummary:
     run_id = store.runs.find(run).id
     with store.owners.own(run_id), listening(store, run_id, options.on_event):
         row = store.runs.find(run_id)
-        left_alone = row.state.ended if options.unless_ended else row.state is RunState.COMPLETED
+        done = row.state is RunState.COMPLETED and not store.inbox.contradicted_tasks(run_id)
+        left_alone = row.state.ended if options.unless_ended else done
         if options.reload or options.from_paths or not left_alone:
             definition, workspace = store.runs.definition(row), session.workspace
             stored = load_stored(definition, workspace=workspace, rehearsal=options.rehearse)
@@ -90,5 +91,6 @@ def _cancel_here(session: Session, run_id: str) -> None:
                 store.spend.settle_lost(run_id)
                 if not (row := store.runs.find(run_id)).state.ended:
                     cancel_unowned(store, row, session.caller.principal)
+            edits.remove_stored_worktrees(store, Path(row.workspace), run_id)
     except Owned:  # a new owner got there first, and will see the request
         pass

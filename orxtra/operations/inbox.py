@@ -1,6 +1,7 @@
 """Seeing and answering what people are asked."""
 
 import os
+import re
 import time
 from decimal import Decimal
 
@@ -57,6 +58,9 @@ def _check(asked: InboxItem, text: str) -> None:
         raise Conflict(f"inbox item {asked.id} could be answered until {asked.deadline}; resume its run to go on")
     if asked.options and text not in asked.options:
         raise Refused(f"{text!r} is not an answer to inbox item {asked.id}: choose from {', '.join(asked.options)}")
+    limit = asked.kind is ItemKind.BUDGET and asked.details.get("limit")  # of tokens or tool calls
+    if limit and not (re.fullmatch("[0-9]{1,15}", text) and int(text) > limit):
+        raise Refused(f"the answer is the new total, so it must be a whole number above {limit}")
 
 
 def _raise_budget(store: Store, asked: InboxItem, text: str, principal: str) -> None:

@@ -34,7 +34,7 @@ class _Builder:
     def __init__(self, team: TeamSpec | None) -> None:
         self._agents = team.agents if team else {}
         self._checks = team.checks if team else {}
-        self._most_tasks = (team.policies if team else Policies()).max_tasks
+        self._policies = team.policies if team else Policies()
         self._tasks = 0
 
     def task(self, place: Place, scope: Scope, depth: int) -> TaskSpec | None:
@@ -63,12 +63,14 @@ class _Builder:
             depends_on=scope.siblings.depends_on[scope.name],
             postchecks=checks,
             timeout=timeout,
+            retry=self._policies.retry if isinstance(action, RunAgent) else 0,
+            backoff=self._policies.backoff,
         )
 
     def _group(self, place: Place, scope: Scope, depth: int) -> Action | None:
         self._tasks += len(place.value["tasks"])
-        if self._tasks > self._most_tasks:
-            place.error(f"too many tasks: the team's `max_tasks` allows {self._most_tasks}")
+        if self._tasks > self._policies.max_tasks:
+            place.error(f"too many tasks: the team's `max_tasks` allows {self._policies.max_tasks}")
             return None
         if depth >= MAX_NESTING:
             place.error(f"its tasks are nested deeper than the limit of {MAX_NESTING}")

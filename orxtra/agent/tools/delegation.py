@@ -21,9 +21,9 @@ DURATION = {"anyOf": [{"type": "number"}, {"type": "string"}], "description": 'S
 def delegation_tools(children: Children, guide: Guide) -> list[Tool]:
     async def create(use: Use, **keys: Json) -> TaskSpec:
         table = {key: value for key, value in keys.items() if value}
-        spec = _load(use.task, table)
+        spec = load_child(use.task, table)
         if (vetted := await guide.vet(use, table, spec)) != table:
-            table, spec = vetted, _load(use.task, vetted)
+            table, spec = vetted, load_child(use.task, vetted)
         use.with_result(lambda: children.add(spec, table))
         return spec
 
@@ -73,7 +73,7 @@ def delegation_tools(children: Children, guide: Guide) -> list[Tool]:
     return [*makers, create_wait_for, await_task]
 
 
-def _load(task: Task, table: dict[str, Json]) -> TaskSpec:
+def load_child(task: Task, table: dict[str, Json]) -> TaskSpec:
     from orxtra.spec.delegated import load_delegated
 
     try:

@@ -20,8 +20,9 @@ def fill_team(team: TeamSpec, top: Place, files: Files, find_agent: Callable[[st
     if file:
         scope = Scope(files=files, has_output=True)
         team.checks = {name: parse_command(run, top.at("checks", name), scope) for name, run in file.checks.items()}
-    if file and file.policies:
-        policies = Policies(**file.policies.model_dump(exclude_none=True))
+        # With no Overseer to guide a retry, a supervisor hears of a failure at once and decides for itself.
+        defaults = Policies() if file.team.overseer else Policies(retry=0)
+        policies = replace(defaults, **file.policies.model_dump(exclude_none=True)) if file.policies else defaults
         team.policies = replace(policies, backoff=tuple(policies.backoff))
     written = file.team if file else read_despite_errors(Team, top.value.get("team"))
     if not written:

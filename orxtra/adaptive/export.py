@@ -1,0 +1,166 @@
+"""Writing what an Overseer planned as a workflow file that needs no planner."""
+
+import tomllib
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+
+import tomli_w
+
+from orxtra.adaptive.staffing import STAFF
+from orxtra.core.data import Json
+from orxtra.core.errors import NotFound, Refused
+from orxtra.core.states import Origin, State
+from orxtra.engine.constraints import ADDED, added_constraint
+from orxtra.engine.tree import written_spec
+from orxtra.spec.agents import TeamSpec
+from orxtra.spec.delegated import load_delegated
+from orxtra.spec.loading import load_stored
+from orxtra.spec.placeholders import escape
+from orxtra.spec.plan import AwaitEvent, CommandCheck, Constraint, PursueGoal, RunAgent, RunGroup, TaskSpec
+from orxtra.spec.template import Template
+from orxtra.store.runs import RunRow
+from orxtra.store.store import Store
+from orxtra.store.tasks import Memo, TaskRow
+
+Table = dict[str, Json]
+
+
+@dataclass
+class Node:
+    """A stored task with its plan."""
+
+    row: TaskRow
+    spec: TaskSpec
+    children: dict[str, "Node"]
+
+    def all(self) -> Iterator["Node"]:
+        yield self
+        for child in self.children.values():
+            yield from child.all()
+
+
+def export(store: Store, run: RunRow, workspace: Path, path: str | None) -> str:
+    """The run's workflow with each objective written out or, with a `path`, that one objective as a workflow."""
+    definition = store.runs.definition(run)
+    root = _tree(store, run, load_stored(definition, workspace=workspace).root)
+    objectives = {each.row.path: each for each in root.all() if isinstance(each.spec.action, PursueGoal)}
+    exporter = _Exporter(store)
+    if not objectives:
+        raise Refused(f"run {run.id} has no objective, so there is no plan to export")
+    if path is None:
+        document = tomllib.loads(definition.files[definition.entry].removeprefix("\ufeff"))
+        exporter.rewrite(document.setdefault("workflow", {}), root, document["tasks"])
+        if left := objectives.keys() - exporter.written:
+            raise Refused(f"{min(left)} is inside a for_each or another file; name it, to export it by itself")
+    elif path in objectives:
+        heading: Table = {"name": run.workflow}
+        document = {"workflow": heading, "tasks": exporter.plan_of(objectives[path])}
+        exporter.settle_constraints(heading, objectives[path])
+    else:
+        raise NotFound(f"run {run.id} has no objective {path!r}; it has {', '.join(list(objectives)[:20])}")
+    text = tomli_w.dumps({"format_version": 1} | document, multiline_strings=True)
+    return f"# Exported from run {run.id}.\n{text}"
+
+
+class _Exporter:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.written: set[str] = set()
+
+    def rewrite(self, table: Table, node: Node, tasks: list[Table]) -> None:
+        """Change a written task's table in place."""
+        if "for_each" in table:
+            return
+        self.settle_constraints(table, node)
+        if node.spec.team and node.spec.team.overseer:
+            table.pop("team", None)
+        if "goal" in table:
+            table.setdefault("description", table["goal"])
+            del table["goal"]
+            table["subtasks"] = self.plan_of(node)
+            self.written.add(node.row.path)
+        for each in tasks:
+            self.rewrite(each, node.children[each["name"]], each.get("subtasks", []))
+
+    def settle_constraints(self, table: Table, node: Node) -> None:
+        """With the team gone, each needs its own command. Those that the Overseer enforced are kept too."""
+        team, added = node.spec.team, Memo(self._store.db, node.row.id, "task").get(ADDED, ())
+        constraints = [*node.spec.constraints, *(added_constraint(each, team) for each in added if team)]
+        if "workflow" not in table and (enforced := [_constraint(each) for each in constraints if not each.advisory]):
+            table["constraints"] = enforced
+
+    def plan_of(self, objective: Node) -> list[Table]:
+        made = [child for child in objective.children.values() if child.row.origin is Origin.DELEGATED]
+        kept = [(child, table) for child in made if (table := self._table(child, superseded=False))]
+        if not kept:
+            raise Refused(f"{objective.row.path} has no plan yet")
+        if len(kept) == 1 and kept[0][1].keys() <= {"name", "description", "subtasks"}:
+            return list(kept[0][1].get("subtasks") or [kept[0][1]])
+        # The Overseer may have ordered these by making one only when another had ended.
+        endings = {child.row.name: self._store.tasks.last_attempt(child.row.id).ended for child, _ in kept}
+        for place, (child, table) in enumerate(kept):
+            began = child.row.started or 0
+            earlier = [each.row.name for each, _ in kept[:place] if (endings[each.row.name] or began) < began]
+            if depends_on := list(dict.fromkeys([*child.spec.depends_on, *earlier])):
+                table["depends_on"] = depends_on
+        return [table for _, table in kept]
+
+    def _table(self, node: Node, *, superseded: bool) -> Table | None:
+        """Of a plan that another took the place of, only what completed is kept."""
+        spec, table = node.spec, dict[str, Json](name=node.row.name)
+        superseded = superseded or node.row.tolerated or node.row.state is State.SKIPPED
+        checks = [check.run.written for check in spec.postchecks if isinstance(check, CommandCheck)]
+        if isinstance(spec.action, RunGroup):
+            tables = [self._table(node.children[name], superseded=superseded) for name in spec.action.children]
+            if not any(tables):
+                return None
+            table |= {"description": spec.description, "subtasks": list(filter(None, tables))}
+            checks = [] if superseded and node.row.state is not State.COMPLETED else checks
+        elif superseded and node.row.state is not State.COMPLETED:
+            return None
+        elif isinstance(spec.action, RunAgent):
+            staff = Memo(self._store.db, node.row.id, "task").get(STAFF, [spec.action.agent.name])
+            table |= {"agent": staff[-1], "task_prompt": _written(spec.action.prompt), "retry": spec.retry}
+            table["backoff"] = list(spec.backoff) if spec.retry else None
+        elif isinstance(spec.action, AwaitEvent):
+            table |= {"wait_for": spec.action.type, "timeout": spec.timeout}
+        table |= {"depends_on": list(spec.depends_on), "postchecks": checks and {"commands": checks}}
+        return {key: value for key, value in table.items() if value}
+
+
+def _tree(store: Store, run: RunRow, root: TaskSpec) -> Node:
+    rows = defaultdict(list)
+    for row in store.tasks.current(run.id):
+        rows[row.parent_id].append(row)
+
+    def grow(row: TaskRow, spec: TaskSpec, team: TeamSpec | None) -> Node:
+        node, team = Node(row, spec, {}), spec.team or team
+        for each in () if isinstance(spec.action, RunAgent) else rows[row.id]:  # an agent's children are its own affair
+            if each.origin is Origin.DELEGATED:
+                inner: TaskSpec | None = load_delegated(each.source, team=team, siblings=node.children)
+            else:
+                inner = written_spec(spec, each.name, each.origin)
+            assert inner
+            node.children[each.name] = grow(each, inner, team)
+        return node
+
+    return grow(rows[None][0], root, None)
+
+
+def _written(prompt: Template) -> str:
+    """A model's braces are text, unless they name an output. In a file they would be placeholders."""
+    runs = groupby(prompt.parts, key=lambda part: isinstance(part, str))
+    joined = ((is_text, "".join(getattr(part, "written", part) for part in parts)) for is_text, parts in runs)
+    return "".join(escape(text) if is_text else text for is_text, text in joined)
+
+
+def _constraint(constraint: Constraint) -> Table:
+    table: Table = {"kind": constraint.kind}
+    if constraint.run:
+        table["run"] = constraint.run.written
+    elif constraint.paths or constraint.kind == "no_new_files_outside":
+        table["paths"] = list(constraint.paths)
+    return table

@@ -1,0 +1,31 @@
+"""How a team steers the agents that work in it."""
+
+from orxtra.adaptive import pauses, vetting
+from orxtra.adaptive.leads import lead_over
+from orxtra.adaptive.overseer.rewriting import rewritten
+from orxtra.agent import briefing
+from orxtra.agent.guide import Guide
+from orxtra.agent.tools.tool import Use
+from orxtra.core.data import Json
+from orxtra.engine.task import Task
+from orxtra.spec.agents import AgentSpec
+from orxtra.spec.plan import TaskSpec
+
+
+class TeamGuide(Guide):
+    def choose_agent(self, task: Task, named: AgentSpec) -> AgentSpec:
+        return task.agent or named  # settled before the attempt began, since its budget and safeguards depend on it
+
+    async def brief(self, task: Task, prompt: str) -> str:
+        if not (lead := lead_over(task)):
+            return prompt
+        retrying = lead.team.policies.guided_retry and task.previous_attempt()
+        if lead.overseer and (retrying or task.spec.context_refinement):
+            prompt = await rewritten(task, prompt, lead.overseer, self)
+        return "\n\n".join([prompt, *([] if task.spec.context_refinement else briefing.constraints(task))])
+
+    async def vet(self, use: Use, table: dict[str, Json], child: TaskSpec) -> dict[str, Json]:
+        return await vetting.vet(use, table, child)
+
+    async def before_request(self, task: Task) -> None:
+        await pauses.wait_while_paused(task)

@@ -1,0 +1,52 @@
+"""Who leads a team at work: the task that has its Overseer, or the supervisor that names it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from orxtra.core.states import Origin
+from orxtra.engine.task import Task
+from orxtra.engine.tree import team_of
+from orxtra.spec.agents import AgentSpec, TeamSpec, ToolRules
+
+
+@dataclass(frozen=True, slots=True)
+class Lead:
+    task: Task
+    team: TeamSpec
+
+    @property
+    def overseer(self) -> AgentSpec | None:
+        """Its tools come with the part, so of its file's rules only `deny` and `approve` count."""
+        agent = self.team.overseer if self.task.spec.team else None  # a supervisor answers for itself
+        if agent is None:
+            return None
+        rules = ToolRules(allow=("*",), deny=agent.tools.deny, approve=agent.tools.approve)
+        return replace(agent, tools=rules, strict=False)
+
+    @property
+    def label(self) -> str:
+        return self.task.path or "the run"
+
+
+def leads_around(task: Task) -> Iterator[Lead]:
+    """Nearest first, from the task itself."""
+    return filter(None, map(as_lead, task.lineage()))
+
+
+def lead_over(task: Task) -> Lead | None:
+    """The one that the task works for."""
+    return next(leads_around(task.parent), None) if task.parent else None
+
+
+def as_lead(task: Task) -> Lead | None:
+    if task.spec.team:
+        return Lead(task, task.spec.team)
+    team = task.agent.team if task.agent else None
+    if team is None or (task.parent and is_planned(task) and team_of(task.parent) is team):
+        return None  # a member that names its own team is still only a member
+    return Lead(task, team)
+
+
+def is_planned(task: Task) -> bool:
+    """Whether a model asked for the task, as opposed to a file."""
+    return any(each.row.origin is Origin.DELEGATED for each in task.lineage())

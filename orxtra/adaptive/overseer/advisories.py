@@ -1,0 +1,34 @@
+"""Noticing tasks that wait for no reason that shows."""
+
+from orxtra.agent.tools.toolbox import allows
+from orxtra.engine.task import Task
+from orxtra.spec.plan import RunAgent, TaskSpec
+from orxtra.spec.template import Reference, Source
+from orxtra.spec.walk import walk
+
+CHANGING_TOOLS = ("write", "edit", "delete", "shell", "create_task", "create_workflow")
+MOST_NAMED = 20
+
+
+def could_start_earlier(spec: TaskSpec) -> str | None:
+    names = [f"{each.name} (after {', '.join(each.depends_on)})" for each in walk(spec) if _waits_idly(each)]
+    if not names:
+        return None
+    return (
+        "These tasks are read-only and use no output of those that they wait for. Unless they need the files that "
+        f"those leave, they could start earlier: {'; '.join(names[:MOST_NAMED])}"
+    )
+
+
+def report(task: Task, advice: str, *, wakes: bool) -> None:
+    task.emit("overseer.advisory", kind="order", message=advice, to=task.path if wakes else None)
+
+
+def _waits_idly(spec: TaskSpec) -> bool:
+    if not (spec.depends_on and isinstance(spec.action, RunAgent)):
+        return False
+    rules = spec.action.agent.tools
+    changes = rules.python or rules.mcp or any(allows(rules, name) for name in CHANGING_TOOLS)
+    references = (part for part in spec.action.prompt.parts if isinstance(part, Reference))
+    uses_results = any(each.source in (Source.TASK_OUTPUT, Source.TASK_RESULT) for each in references)
+    return not (changes or uses_results or spec.when or spec.context_refinement)

@@ -1,0 +1,78 @@
+"""The tasks that have an Overseer: a `goal`, and a written group that names a team."""
+
+from dataclasses import replace
+
+from orxtra.adaptive.overseer import advisories
+from orxtra.adaptive.overseer.news import is_heard
+from orxtra.adaptive.overseer.planning import REFUSALS
+from orxtra.adaptive.overseer.watch import TROUBLE, Watch
+from orxtra.agent import briefing
+from orxtra.agent.children import Children, delegated
+from orxtra.agent.loop import Ending
+from orxtra.core.errors import TaskError
+from orxtra.core.states import Origin, Phase, State
+from orxtra.engine.placeholders import inputs_of
+from orxtra.engine.scheduler import Scheduler
+from orxtra.engine.services import Kind
+from orxtra.engine.task import Task
+from orxtra.kinds.group import GroupKind, conclude, gather_outputs, raise_for_failures
+from orxtra.spec.plan import PursueGoal, RunGroup, SchemaCheck
+
+ADVISED = "advised"
+
+
+class GoalKind(Kind[PursueGoal]):
+    container = True
+
+    async def perform(self, task: Task, action: PursueGoal) -> None:
+        schema = next((check.schema for check in task.spec.postchecks if isinstance(check, SchemaCheck)), None)
+        async with _scheduler_for(task) as scheduler:
+            watch = Watch(Children(task, scheduler), schema)
+            conversation = await briefing.conversation_for_attempt(
+                task, watch.overseer, action.goal, watch.guide, "overseer"
+            )
+            scheduler.add(delegated(task))
+            await watch.keep(conversation)
+        made = delegated(task)
+        raise_for_failures(task, made)
+        trouble = task.scratch.get(TROUBLE)
+        if not made and (cause := trouble or next(reversed(task.scratch.get(REFUSALS, ())), None)):
+            task.keep(phase=Phase.READY)  # there is nothing to go on with, so a resume starts afresh
+            raise TaskError(f"{watch.overseer.name} made no plan that could run: {cause}")
+        done = [child for child in made if child.state is State.COMPLETED]
+        if conversation.progress.ending and not trouble and all(map(is_heard, done)):
+            task.produce(Ending(**conversation.progress.ending).result)
+        else:  # the Overseer spoke before it knew the result
+            gather_outputs(task, done, by_name=True)
+
+
+class PlanKind(GroupKind):
+    """An objective's tasks stand inside its plan, so that is where its limits on them apply."""
+
+    async def perform(self, task: Task, action: RunGroup) -> None:
+        assert task.parent
+        if task.row.origin is Origin.DELEGATED:
+            objective = task.parent.spec
+            task.spec = replace(task.spec, max_concurrency=objective.max_concurrency, fail_fast=objective.fail_fast)
+        await super().perform(task, action)
+
+
+class OverseenGroupKind(GroupKind):
+    async def perform(self, task: Task, action: RunGroup) -> None:
+        if action.inputs is not None:
+            inputs_of(task)
+        if not task.memo.get(ADVISED) and (advice := advisories.could_start_earlier(task.spec)):
+            with task.transaction():
+                advisories.report(task, advice, wakes=True)
+                task.memo[ADVISED] = True
+        written = [child for child in task.children.values() if child.row.origin is Origin.PLAN]
+        async with _scheduler_for(task, fail_fast=task.spec.fail_fast) as scheduler:
+            scheduler.add([*written, *delegated(task)])
+            await Watch(Children(task, scheduler)).keep()
+        raise_for_failures(task, [*written, *delegated(task)])
+        conclude(task, action, written)
+
+
+def _scheduler_for(task: Task, *, fail_fast: bool = False) -> Scheduler:
+    limit = task.spec.max_concurrency if task.parent else None  # the root's counts slots
+    return Scheduler(task.run, task, limit=limit, fail_fast=fail_fast)

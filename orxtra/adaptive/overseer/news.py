@@ -1,0 +1,133 @@
+"""The events that wake an Overseer, oldest first, and how each is put to it."""
+
+import json
+from collections import deque
+from dataclasses import dataclass
+
+from orxtra.agent.children import Children
+from orxtra.core.events import Event
+from orxtra.core.inbox import ItemKind
+from orxtra.core.money import dollars
+from orxtra.core.states import Origin, State
+from orxtra.engine import escalation
+from orxtra.engine.task import Task
+from orxtra.engine.waiting import Topic
+from orxtra.models.preflight import worst_case
+from orxtra.spec.agents import AgentSpec
+
+FAILURES = ("task.escalated", "task.precheck_failed")  # the scheduler tells a parent of these itself
+BUDGETS = ("budget.threshold_crossed", "budget.exhausted")
+TOPICS = [Topic(type) for type in (*BUDGETS, "inbox.resolved", "overseer.advisory")]
+
+HEARD = "the Overseer has heard of the ending at"
+MOST_FAILURES_TOLD = 5
+MOST_TASKS_LISTED = 100
+
+
+@dataclass(frozen=True)
+class Item:
+    event: Event
+    text: str
+    child: Task | None = None  # the one that failed
+
+
+class News:
+    def __init__(self, children: Children, overseer: AgentSpec) -> None:
+        self._children, self._task, self._overseer = children, children.task, overseer
+        self._events, self._after = self._task.run.store.events, self._task.run.row.first_event
+        self._pending: deque[Event] = deque()
+
+    def next(self) -> Item | None:
+        """It stays the next until it is taken. What has gone stale meanwhile is passed over."""
+        task, types = self._task, [*FAILURES, *(topic.type for topic in TOPICS)]
+        for event in self._events.reaching(task.run.id, types, after=self._after):
+            self._after = event.id
+            if event.time >= (task.row.started or 0) or event.type == "inbox.resolved":  # an answer outlives a round
+                self._pending.append(event)
+        while self._pending:
+            event = self._pending[0]
+            if not self._events.is_taken(task.row.id, event.id) and (item := self._item(event)):
+                return item
+            self._pending.popleft()
+        return None
+
+    def take(self, item: Item) -> None:
+        """Call it in the transaction that tells the Overseer."""
+        self._events.take(self._task.row.id, item.event.id)
+        self._task.emit("overseer.woken", agent=self._overseer.name, cause=item.event.type, event=item.event.id)
+        if item.child:
+            mark_heard(item.child)
+
+    def _item(self, event: Event) -> Item | None:
+        if event.type in FAILURES:
+            return self._failure(event)
+        if event.type in BUDGETS:
+            return self._budget(event)
+        if event.type == "inbox.resolved":
+            return self._contradiction(event)
+        return Item(event, f"Advisory: {event.data['message']}") if event.data["to"] == self._task.path else None
+
+    def _failure(self, event: Event) -> Item | None:
+        child = self._task.children.get((event.task or "").rpartition("/")[2])
+        if not (child and child.path == event.task and child.state.failed and child.fails_parent):
+            return None
+        if child.row.origin is Origin.CHECK or is_heard(child):
+            return None
+        return Item(event, failure_report(child), child)
+
+    def _budget(self, event: Event) -> Item | None:
+        """An Overseer that cannot be paid for would only pause a run that might still finish."""
+        task, figures = self._task, event.data
+        own, other = (f"{path}/" if path else "" for path in (task.path, event.task))
+        budgets, needed = task.run.budgets.enclosing(task, self._overseer), worst_case(self._overseer) or 0
+        if self._children.scheduler.finished or not (own.startswith(other) or other.startswith(own)):
+            return None
+        if any(each.reserves and each.spent + needed > each.amount for each in budgets):
+            return None
+        changes = self._events.reaching(task.run.id, ["budget.changed"], after=event.id)
+        if any(each.data["scope"] == figures["scope"] for each in changes):
+            return None
+        standing = "allows no more" if event.type == "budget.exhausted" else "is nearly used up"
+        spent = f"{dollars(figures['spent_usd'])} of {dollars(figures['amount_usd'])} is spent"
+        return Item(event, f"Budget ({event.type}): {figures['budget']} {standing}: {spent}.")
+
+    def _contradiction(self, event: Event) -> Item | None:
+        if event.data["kind"] != ItemKind.ASSUMPTION or (event.task or "") != self._task.path:
+            return None
+        item = self._task.run.store.inbox.get(event.data["id"])
+        if item.answer in (None, item.details["assume"]):
+            return None
+        note = f"\nTheir note: {item.note}" if item.note else ""
+        return Item(
+            event,
+            f"A person has contradicted your assumption.\nYou asked: {item.question}\n"
+            f"You assumed: {item.details['assume']}\nThey answered: {item.answer}{note}",
+        )
+
+
+def is_heard(child: Task) -> bool:
+    """Of this very ending: a resume may have run the task again since."""
+    heard = child.memo.get(HEARD)
+    return heard is not None and heard == _ended_at(child)
+
+
+def mark_heard(child: Task) -> None:
+    child.memo[HEARD] = _ended_at(child)
+
+
+def failure_report(child: Task) -> str:
+    """Its escalation, with those of the tasks inside it that it failed by, and how the others stand."""
+    inside = list(child.descendants())
+    causes = [each for each in inside if each.state.failed and each.fails_parent and not each.kind.container]
+    report = escalation.payload(child)
+    if inside:
+        report["failed_tasks"] = [escalation.payload(each) for each in causes[:MOST_FAILURES_TOLD]]
+        report["states"] = {
+            each.path: "never started" if each.state is State.CREATED else each.state
+            for each in inside[:MOST_TASKS_LISTED]
+        }
+    return json.dumps(report, ensure_ascii=False)
+
+
+def _ended_at(child: Task) -> float | None:
+    return child.run.store.tasks.last_attempt(child.row.id).ended

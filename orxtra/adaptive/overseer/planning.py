@@ -1,0 +1,107 @@
+"""The Overseer's lifecycle tools: those of any agent that delegates, and what its part adds to them."""
+
+from dataclasses import replace
+
+from orxtra.adaptive.guide import TeamGuide
+from orxtra.adaptive.overseer import advisories
+from orxtra.adaptive.overseer.news import TOPICS, News, failure_report, is_heard, mark_heard
+from orxtra.agent import briefing
+from orxtra.agent.children import Children, delegated
+from orxtra.agent.tools.delegation import delegation_tools
+from orxtra.agent.tools.tool import SOME_TEXT, Tool, Use, tool
+from orxtra.core.data import Json
+from orxtra.core.errors import TaskError
+from orxtra.core.states import State
+from orxtra.engine.endings import end
+from orxtra.engine.task import Task
+from orxtra.engine.waiting import oversee
+from orxtra.spec.plan import AwaitEvent, OwnSubtask, TaskSpec
+
+REFUSALS = "plans refused"  # why each was, since the last that was accepted
+MOST_REFUSALS = 5
+
+HOW_TO_PLAN = """\
+Plan the work with create_workflow, for the agents that it lists. Then either call await_task and end with the result, \
+or end your turn: the plan goes on, and you are woken if something needs you."""
+
+
+class OverseerGuide(TeamGuide):
+    def __init__(self, children: Children) -> None:
+        self._children = children
+        self.advice: str | None = None  # on the plan that was last accepted
+
+    async def brief(self, task: Task, prompt: str) -> str:
+        known = [] if task.spec.context_refinement else [*briefing.constraints(task), *briefing.lessons(task, prompt)]
+        assert task.spec.team
+        stages = " then ".join(", ".join(stage) for stage in task.spec.team.stages)
+        order = briefing.sections(("The pipeline: a task waits for all those of earlier stages", stages))
+        return "\n\n".join([f"## The goal\n{prompt}", *known, *order, f"## Your part\n{HOW_TO_PLAN}"])
+
+    async def vet(self, use: Use, table: dict[str, Json], child: TaskSpec) -> dict[str, Json]:
+        if isinstance(child.action, OwnSubtask):
+            raise TaskError("nothing was created: an Overseer does no task itself, so name an `agent`")
+        table = await super().vet(use, table, child)
+        if not isinstance(child.action, AwaitEvent):
+            use.with_result(self._supersede_failures)
+        assert use.task.spec.team
+        self.advice = None if use.task.spec.team.stages else advisories.could_start_earlier(child)
+        return table
+
+    async def before_request(self, task: Task) -> None:
+        if len(refusals := task.scratch.get(REFUSALS, ())) >= MOST_REFUSALS:
+            raise TaskError(f"{MOST_REFUSALS} plans in a row were refused. The last: {refusals[-1]}")
+        await super().before_request(task)
+
+    def _supersede_failures(self) -> None:
+        """A plan that is made in the knowledge of a failure takes the place of what failed."""
+        made = delegated(self._children.task)
+        superseded = [child for child in made if child.state.failed and child.fails_parent and is_heard(child)]
+        for child in superseded:
+            child.save(tolerated=True)
+        for child in made if superseded else ():
+            if not (child.state.ended or self._children.scheduler.is_open(child)):
+                end(child, State.SKIPPED)  # or a resume would start it, now that the failure is allowed
+
+
+def planning_tools(children: Children, guide: OverseerGuide, news: News) -> list[Tool]:
+    task = children.task
+
+    def counting_refusals(maker: Tool) -> Tool:
+        async def make(use: Use, **arguments: Json) -> str:
+            try:
+                result = await maker.run(use, **arguments)
+            except TaskError as error:
+                cause = task.run.secrets.mask(str(error)).removeprefix("nothing was created:").strip()
+                use.with_result(lambda: _note_refusal(task, cause))
+                raise
+            use.with_result(lambda: task.scratch.discard(REFUSALS))
+            if advice := guide.advice:
+                use.with_result(lambda: advisories.report(task, advice, wakes=False))
+            return f"{result}\nAdvisory: {advice}" if advice else result
+
+        return replace(maker, run=make)
+
+    @tool(name=SOME_TEXT)
+    async def await_task(use: Use, name: str) -> str:
+        """Wait until a task that you made has ended. You get its output or, if it failed, what went wrong. If
+        something else needs you first, you are told of that instead."""
+        child = children.named(name)
+
+        def is_over() -> bool:
+            return child.state.ended or not children.scheduler.is_open(child)
+
+        while not is_over():
+            if item := news.next():
+                use.with_result(lambda: news.take(item))
+                return f"{name} has not ended yet. See to this first, and then await it again:\n{item.text}"
+            await oversee(task, lambda: is_over() or news.next(), TOPICS)
+            await task.run.slots.hold(task)
+        use.with_result(lambda: mark_heard(child))
+        return failure_report(child) if child.state.failed else children.report(child)
+
+    makers = [each for each in delegation_tools(children, guide) if each.name != await_task.name]
+    return [*map(counting_refusals, makers), await_task]
+
+
+def _note_refusal(task: Task, cause: str) -> None:
+    task.scratch[REFUSALS] = [*task.scratch.get(REFUSALS, ()), cause]

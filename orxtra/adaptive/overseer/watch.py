@@ -1,0 +1,96 @@
+"""The Overseer's life: a turn, then sleep until there is news, then another turn, until the work is over.
+
+All its turns are one conversation, which belongs to the task that names the team. Asleep, it is only a stored wait.
+"""
+
+from orxtra.adaptive.leads import as_lead
+from orxtra.adaptive.overseer.governance import GOVERNANCE_TOOLS
+from orxtra.adaptive.overseer.news import TOPICS, Item, News
+from orxtra.adaptive.overseer.planning import REFUSALS, OverseerGuide, planning_tools
+from orxtra.agent import briefing
+from orxtra.agent.boundaries import Boundaries
+from orxtra.agent.children import Children
+from orxtra.agent.conversation import Conversation
+from orxtra.agent.loop import converse
+from orxtra.agent.tools.toolbox import allows
+from orxtra.core.data import Json
+from orxtra.core.errors import TaskError
+from orxtra.core.states import Origin
+from orxtra.engine.waiting import oversee
+
+CONVERSATION = "the Overseer's conversation"
+TROUBLE = "the Overseer's last turn failed"
+
+FAILED = "A task has failed, and has no attempts left:\n"
+PLAN_AGAIN = """
+To go on, plan again under a new name, for only what is left to do: the new plan then takes its place. If you see no \
+way on, end your turn and say why, and the work fails."""
+WRITTEN = """
+It is written in the workflow, so the run fails whatever you do. You may have a task mend the cause before a \
+person resumes it, and should say what you think went wrong."""
+OTHERWISE = "\nDo what this calls for, if anything, and end your turn."
+
+
+class Watch:
+    def __init__(self, children: Children, output_schema: Json = None) -> None:
+        self._task, self._scheduler = children.task, children.scheduler
+        lead = as_lead(self._task)
+        assert lead and lead.overseer
+        self.overseer, self.guide = lead.overseer, OverseerGuide(children)
+        self._news, self._boundaries = News(children, self.overseer), Boundaries(self._task, output_schema)
+        tools = [*planning_tools(children, self.guide, self._news), *GOVERNANCE_TOOLS]
+        self._tools = [each for each in tools if allows(self.overseer.tools, each.name)]
+
+    async def keep(self, conversation: Conversation | None = None) -> None:
+        """Return when every child has ended and no news is left. With no conversation, the first news begins one."""
+        task, news = self._task, self._news
+        if conversation is None and (kept := task.memo.get(CONVERSATION)):
+            conversation = Conversation(task, kept)
+        while True:
+            if conversation and not conversation.progress.ending:
+                await self._take_turn(conversation)
+            await oversee(task, lambda: self._scheduler.finished or news.next(), TOPICS)
+            if item := news.next():
+                with task.transaction():
+                    conversation, opening = (conversation, "") if conversation else self._introduce()
+                    conversation.begin_turn(conversation.progress.turn, opening + _told(item))
+                    task.scratch.discard(TROUBLE)
+                    news.take(item)
+            elif self._scheduler.finished:
+                return
+
+    def _introduce(self) -> tuple[Conversation, str]:
+        task = self._task
+        conversation = Conversation.start(task, self.overseer, "overseer")
+        task.memo[CONVERSATION] = conversation.id
+        about = f"{task.path or task.name}. {task.spec.description}".strip()
+        states = "\n".join(f"- {child.path}: {child.state}" for child in task.children.values())
+        parts = [
+            f"You oversee a workflow that a person wrote, and are woken when something needs you. It is {about}",
+            *briefing.sections(("Its tasks, as they stand", states)),
+            *briefing.constraints(task),
+            *briefing.lessons(task, f"{about} {' '.join(task.children)}"),
+        ]
+        return conversation, "\n\n".join([*parts, "## What has happened\n"])
+
+    async def _take_turn(self, conversation: Conversation) -> None:
+        """A turn that fails is over, but the work that is under way need not suffer for it."""
+        task = self._task
+        await task.run.slots.hold(task)
+        try:
+            await converse(
+                self.overseer, conversation, self._boundaries, tools=self._tools, read_only=True, guide=self.guide
+            )
+        except TaskError as error:
+            with task.transaction():
+                conversation.progress.ending = {"summary": "", "output": None}
+                conversation.save_progress()
+                task.scratch[TROUBLE] = task.run.secrets.mask(str(error))
+                task.scratch.discard(REFUSALS)
+                task.run.warn(f"the Overseer's turn failed: {error}", task=task.path)
+
+
+def _told(item: Item) -> str:
+    if item.child is None:
+        return item.text + OTHERWISE
+    return FAILED + item.text + (PLAN_AGAIN if item.child.row.origin is Origin.DELEGATED else WRITTEN)

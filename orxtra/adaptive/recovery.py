@@ -1,0 +1,42 @@
+"""What a team does about a failed attempt: retry, then fall back, and count what fails for good."""
+
+from orxtra.adaptive import pauses, staffing
+from orxtra.adaptive.leads import as_lead, is_planned, lead_over
+from orxtra.agent.track_record import RecordingRecovery
+from orxtra.core.errors import TaskError
+from orxtra.core.states import State
+from orxtra.engine.task import Task
+
+
+class TeamRecovery(RecordingRecovery):
+    def allows_retry(self, task: Task, error: TaskError) -> bool:
+        if super().allows_retry(task, error):
+            return True
+        stand_in = None if error.final else staffing.next_stand_in(task)
+        if stand_in:
+            self.record(task, succeeded=False)
+            staffing.hand_over(task, stand_in)
+        return bool(stand_in)
+
+    def backoff(self, task: Task, *, rejected: bool) -> float:
+        return 0 if staffing.has_stand_in(task) else super().backoff(task, rejected=rejected)
+
+    async def before_attempt(self, task: Task) -> None:
+        if lead_over(task):
+            await pauses.wait_while_paused(task)
+            staffing.route(task)
+            task.agent = staffing.current_agent(task)
+
+    def attempts_by_its_agent(self, task: Task) -> int:
+        return 1 if staffing.has_stand_in(task) else super().attempts_by_its_agent(task)
+
+    def on_end(self, task: Task) -> None:
+        super().on_end(task)
+        if own := as_lead(task):
+            pauses.reset_breaker(own)
+        if not (task.agent and task.state in (State.COMPLETED, State.ESCALATED) and (lead := lead_over(task))):
+            return
+        if task.state.failed:
+            staffing.dismiss_stand_ins(task)
+        if is_planned(task):
+            pauses.count_towards_breaker(lead, task)

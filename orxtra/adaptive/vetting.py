@@ -1,0 +1,78 @@
+"""What a team's rules say to tasks that a model asks for. The loader has already found them well formed."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from orxtra.adaptive.leads import Lead, leads_around
+from orxtra.adaptive.topology import agents_in, in_stages, require_right_to_delegate
+from orxtra.agent.tools.delegation import load_child
+from orxtra.agent.tools.tool import Use
+from orxtra.core.data import Json
+from orxtra.core.errors import TaskError
+from orxtra.core.inbox import APPROVE, REJECT, ItemKind
+from orxtra.core.states import State
+from orxtra.engine.asking import ask
+from orxtra.engine.task import Task
+from orxtra.engine.tree import planned_children
+from orxtra.spec.plan import RunAgent, TaskSpec
+
+PLANNED = "tasks planned"
+
+
+async def vet(use: Use, table: dict[str, Json], child: TaskSpec) -> dict[str, Json]:
+    task, count = use.task, len(agents_in(child))
+    lead = next(leads_around(task), None)
+    if not (lead and count):  # a subtask of its own, or a wait, is no delegation
+        return table
+    require_right_to_delegate(task, child)
+    dead_ends = _dead_ends(task)
+    if dead := dead_ends.intersection(child.depends_on):
+        raise TaskError(f"nothing was created: it would never start, since {min(dead)} did not complete and will not")
+    most, planned = lead.team.policies.max_tasks, lead.task.scratch.get(PLANNED, 0)
+    if planned + count > most:
+        raise TaskError(f"nothing was created: too many tasks: `max_tasks` allows {most}, and {planned} have been made")
+    if lead.team.stages:
+        unfinished = (each for each in task.children.values() if not (each.state.ended or each.name in dead_ends))
+        table = in_stages(table, child, lead.team, (each.spec for each in unfinished))
+        child = load_child(task, table)
+    if lead.team.policies.approve_plan and lead.task is task:
+        await _get_approval(use, table, child)
+    use.with_result(lambda: _count(lead, count))
+    return table
+
+
+def _count(lead: Lead, tasks: int) -> None:
+    lead.task.scratch[PLANNED] = lead.task.scratch.get(PLANNED, 0) + tasks
+
+
+def _dead_ends(task: Task) -> set[str]:
+    """The children that ended without completing, and those that wait for them in vain."""
+    dependents = defaultdict(list)
+    for child in task.children.values():
+        if not child.state.ended and child.spec.run_after == "success":
+            for name in child.spec.depends_on:
+                dependents[name].append(child.name)
+    ended = (child for child in task.children.values() if child.state.ended and not child.spec.allow_failure)
+    dead = [child.name for child in ended if child.state is not State.COMPLETED]
+    for name in dead:
+        dead += dependents.pop(name, ())
+    return set(dead)
+
+
+async def _get_approval(use: Use, table: dict[str, Json], child: TaskSpec) -> None:
+    question = "\n".join([f"May this plan of {use.agent.name} run?", *_outline(child)])
+    item = await ask(use.task, f"{use.key} plans", ItemKind.APPROVAL, question, [APPROVE, REJECT], {"plan": table})
+    if item.answer != APPROVE:
+        note = f" Their note: {item.note}" if item.note else ""
+        raise TaskError(f"nothing was created: a person rejected the plan.{note}")
+
+
+def _outline(spec: TaskSpec, indent: str = "") -> Iterator[str]:
+    facts = [
+        f"by {spec.action.agent.name}" if isinstance(spec.action, RunAgent) else "",
+        spec.depends_on and f"after {', '.join(spec.depends_on)}",
+        spec.postchecks and f"checked by {', '.join(check.name for check in spec.postchecks)}",
+    ]
+    yield f"{indent}- {spec.name}: {'; '.join(str(fact) for fact in facts if fact)}".removesuffix(": ")
+    for child in planned_children(spec).values():
+        yield from _outline(child, f"{indent}  ")

@@ -1,0 +1,81 @@
+"""Objectives, and what runs leave behind for later ones: plans, decisions, lessons and agents' scores."""
+
+from dataclasses import dataclass
+
+from orxtra.adaptive import router
+from orxtra.core.access import Scope
+from orxtra.core.data import plain
+from orxtra.core.events import iso_time
+from orxtra.core.summary import RunSummary
+from orxtra.operations.execution import run_plan
+from orxtra.operations.options import RunOptions
+from orxtra.operations.session import Session, operation
+from orxtra.spec.loading import load_generated
+from orxtra.spec.placeholders import escape
+from orxtra.store.lessons import Lesson, Lessons
+from orxtra.store.track_records import TrackRecords
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decision:
+    time: str
+    task: str | None
+    type: str
+    choice: str
+    rationale: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Standing(router.Score):
+    """An agent's score among those that share a domain with it."""
+
+    domains: list[str]
+    confidence: float
+
+
+@operation(Scope.RUNS_MANAGE)
+async def pursue(session: Session, goal: str, team: str, options: RunOptions) -> RunSummary:
+    """Run a workflow of one objective. It is named for the team, whose later objectives so get its lessons."""
+    document = {"workflow": {"name": team}, "tasks": [{"name": "goal", "goal": escape(goal), "team": team}]}
+    return await run_plan(session, load_generated(document, session.workspace, rehearsal=options.rehearse), options)
+
+
+@operation(Scope.RUNS_READ)
+def export(session: Session, run: str, path: str | None = None) -> str:
+    from orxtra.adaptive.export import export
+
+    store = session.existing_store
+    with store.db.snapshot():
+        return export(store, store.runs.find(run), session.workspace, path)
+
+
+@operation(Scope.RUNS_READ)
+def decisions(session: Session, run: str) -> list[Decision]:
+    store = session.existing_store
+    events = store.events.read(run_id=store.runs.find(run).id, type="overseer.decision", limit=-1)
+    return [Decision(time=iso_time(event.time), task=event.task, **event.data) for event in events]
+
+
+@operation(Scope.RUNS_READ)
+def standings(session: Session) -> list[Standing]:
+    records, found = TrackRecords(session.existing_store.db).all(), []
+    for own in records:
+        peers = [own, *(each for each in records if each is not own and set(each.domains) & set(own.domains))]
+        found.append(
+            Standing(**plain(router.scores(peers)[0]), domains=own.domains, confidence=router.confidence(peers))
+        )
+    return found
+
+
+@operation(Scope.RUNS_READ)
+def lessons(session: Session, *, search: str | None = None, tag: str | None = None) -> list[Lesson]:
+    stored = Lessons(session.existing_store.db)
+    found = stored.all() if search is None else stored.search(search)
+    return [each for each in found if tag is None or tag.casefold() in map(str.casefold, each.tags)]
+
+
+@operation(Scope.RUNS_MANAGE)
+def remove_lesson(session: Session, lesson_id: int) -> None:
+    store = session.existing_store
+    with store.transaction():
+        Lessons(store.db).remove(lesson_id)
