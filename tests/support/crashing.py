@@ -14,6 +14,7 @@ PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(
     [
         __name__,
+        "orxtra.adaptive.services",
         "orxtra.api",
         "orxtra.kinds.agent",
         "orxtra.spec.delegated",
