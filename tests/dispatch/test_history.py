@@ -1,0 +1,34 @@
+"""A worker does no more work for a long history. The measure is SQLite's count of steps, which no load can change."""
+
+import asyncio
+
+from orxtra.operations import jobs, upkeep
+from orxtra.operations.worker import new_worker
+
+OLD_JOBS, OLD_EVENTS = 100, 10_000
+
+
+def steps_for_a_job_and_a_delivery(session):
+    jobs.add_job(session, session.workspace / "workflow.toml")
+    upkeep.emit(session, "tick")
+    steps = []
+    session.store.db._connection.set_progress_handler(lambda: steps.append(1), 1)
+    asyncio.run(new_worker(session, poll=600).work(drain=True))
+    session.store.db._connection.set_progress_handler(None, 1)
+    return len(steps)
+
+
+def test_claiming_and_matching_read_no_old_job_or_event(project, service):
+    project.workflow('[[tasks]]\nname = "only"\ncommand = "true"')
+    service("consumers", "add", "ops", "--notify", "tick")
+    with service.session() as session:
+        at_first = steps_for_a_job_and_a_delivery(session)
+        for _ in range(OLD_JOBS):
+            jobs.add_job(session, project.folder / "workflow.toml")
+        with session.store.transaction():
+            for _ in range(OLD_EVENTS):
+                session.store.events.emit("run.completed", {}, principal="system")
+        service.drain()
+        later = steps_for_a_job_and_a_delivery(session)
+    assert service.counts() == {"completed": OLD_JOBS + 2} and len(service.messages("ops")) == 2
+    assert later < at_first + 3 * OLD_JOBS, "reading a row takes at least three steps"
