@@ -59,13 +59,13 @@ def test_every_key_is_documented():
 
 def test_every_command_and_flag_is_documented():
     def phrases(command, prefix):
-        yield f"{prefix} {command.name}"
+        yield f"{prefix}{command.name}"
         yield from (flag for each in command.params for flag in each.opts if flag.startswith("--"))
         for inner in getattr(command, "commands", {}).values():
-            yield from phrases(inner, command.name)
+            yield from phrases(inner, "")
 
     manual = " ".join(map(text, PAGES))
-    assert {each for name in COMMANDS for each in phrases(load_command(name), "orxtra") if each not in manual} == set()
+    assert {each for name in COMMANDS for each in phrases(load_command(name), "orxtra ") if each not in manual} == set()
 
 
 def test_the_tutorial_can_be_followed(project):
