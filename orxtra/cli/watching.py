@@ -80,8 +80,7 @@ def _follow(
         advice = [f"the run is resumable: {program} {ending.resume_command(run_id, options.cluster)}"] if run_id else []
         raise Unavailable(*error.problems, *advice) from error
     finally:
-        if live:
-            live.close()
+        display.close()
     if run is None and run_id is None:
         raise typer.Exit(signal_code or 1)
     run = run or summaries.status(session, str(run_id))

@@ -22,7 +22,7 @@ MAX_INDIRECT_VARIABLES = 100  # or each step of a long chain would be sent every
 
 
 def lookup(task: "Task", reference: Reference) -> Json:
-    holder = next(islice(task.lineage(), reference.up, None))
+    holder = task.lineage()[reference.up]
     match reference.source:
         case Source.INPUT:
             return inputs_of(holder)[reference.name]

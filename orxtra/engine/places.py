@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def place_of(task: "Task", agent: AgentSpec | None) -> Place:
-    lineage = list(task.lineage())
+    lineage = task.lineage()
     env = {name: value.text(each.lookup) for each in reversed(lineage) for name, value in each.spec.env}
     if env:
         task.run.secrets.learn(env)

@@ -35,6 +35,7 @@ class Task:
         self.run, self.spec, self.row, self.parent = run, spec, row, parent
         self.children: dict[str, Task] = {}
         self.position: tuple[int, ...] = (*parent.position, len(parent.children)) if parent else ()
+        self._lineage: tuple[Task, ...] = (self, *parent.lineage()) if parent else (self,)
 
         self.agent: AgentSpec | None = spec.action.agent if isinstance(spec.action, RunAgent) else None
         self.worktree: Path | None = None  # where it and its descendants work, if not where its parent does
@@ -78,12 +79,9 @@ class Task:
     def fails_parent(self) -> bool:
         return self.state is State.CANCELLED or (self.state.failed and not self.row.tolerated)
 
-    def lineage(self) -> Iterator["Task"]:
+    def lineage(self) -> tuple["Task", ...]:
         """This task, its parent, and so on up to the root."""
-        task: Task | None = self
-        while task:
-            yield task
-            task = task.parent
+        return self._lineage
 
     def descendants(self) -> Iterator["Task"]:
         for child in self.children.values():

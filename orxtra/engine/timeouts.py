@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from orxtra.core.errors import TaskError
@@ -26,29 +26,24 @@ class Clock:
             self._timeout.reschedule(now + self._left if state is self._counted else None)
 
 
+def working_time_limit(task: "Task", seconds: float | None) -> AbstractAsyncContextManager[None]:
+    """Past it the block raises `TaskError`. Time that the task spends waiting does not count."""
+    return nullcontext() if seconds is None else _clocked(task, seconds)
+
+
 @asynccontextmanager
-async def time_limit(seconds: float | None) -> AsyncIterator[asyncio.Timeout]:
+async def _clocked(task: "Task", seconds: float) -> AsyncIterator[None]:
     try:
         async with asyncio.timeout(seconds) as timeout:
-            yield timeout
+            task.clocks += (Clock(timeout, seconds, task.state),)
+            try:
+                yield
+            finally:
+                task.clocks = task.clocks[:-1]
     except TimeoutError:
         if not timeout.expired():
             raise
         raise TaskError(f"timed out after {seconds:g}s") from None
-
-
-@asynccontextmanager
-async def working_time_limit(task: "Task", seconds: float | None) -> AsyncIterator[None]:
-    """Like `time_limit`, but time that the task spends waiting does not count."""
-    if seconds is None:
-        yield
-        return
-    async with time_limit(seconds) as timeout:
-        task.clocks += (Clock(timeout, seconds, task.state),)
-        try:
-            yield
-        finally:
-            task.clocks = task.clocks[:-1]
 
 
 @contextmanager

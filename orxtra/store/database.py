@@ -61,6 +61,7 @@ class Database:
                     raise self._explained(error) from error
                 time.sleep(0.01)
         self.execute("PRAGMA synchronous = NORMAL")
+        self.execute("PRAGMA wal_autocheckpoint = 4000")  # in pages; each checkpoint waits for the disk twice
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> sqlite3.Cursor:
         try:

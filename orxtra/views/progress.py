@@ -1,5 +1,6 @@
 """An event as one plain line: what a run prints where there is no terminal, and what `events` shows."""
 
+import asyncio
 import time
 from collections.abc import Callable
 
@@ -20,26 +21,47 @@ CHANGES = (
     | {"run.running", "check.failed"}
     | {f"task.{state}" for state in State if state != State.CREATED}
 )
+GATHER = 0.05  # seconds
 
 
 class Progress:
-    """An event listener that prints each change of state or, when `verbose`, every event."""
+    """An event listener that prints each change of state or, when `verbose`, every event.
 
-    def __init__(self, screen: Screen, *, verbose: bool = False, with_run: bool = False) -> None:
-        self._screen, self._verbose, self._with_run = screen, verbose, with_run
+    After printing it gathers events for a moment, since a run of quick tasks is slowed by a write for each.
+    """
+
+    def __init__(self, screen: Screen, *, verbose: bool = False) -> None:
+        self._screen, self._verbose = screen, verbose
+        self._events: list[Event] = []
+        self._gathering = False
 
     def __call__(self, event: Event) -> None:
         if self._verbose or _is_change(event):
-            self._screen.show([line(event, with_run=self._with_run)])
+            self._events.append(event)
+            if not self._gathering:
+                self._print_and_gather()
+
+    def close(self) -> None:
+        self._print()
+
+    def _print_and_gather(self) -> None:
+        self._gathering = bool(self._events)
+        if self._gathering:
+            self._print()
+            asyncio.get_running_loop().call_later(GATHER, self._print_and_gather)
+
+    def _print(self) -> None:
+        events, self._events = self._events, []
+        self._screen.show(map(line, events))
 
 
 def _is_change(event: Event) -> bool:
     return event.type in CHANGES and event.data.get("reason") != Reason.CHILD  # a group's children speak for it
 
 
-def line(event: Event, *, with_run: bool = False) -> Line:
+def line(event: Event) -> Line:
     clock = time.strftime("%H:%M:%S ", time.localtime(event.time))
-    return [(f"{clock}{event.run_id} " if with_run and event.run_id else clock, "dim"), *describe(event)]
+    return [(clock, "dim"), *describe(event)]
 
 
 def describe(event: Event) -> Line:

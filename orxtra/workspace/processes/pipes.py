@@ -20,6 +20,7 @@ class Pipes:
         self._sinks: dict[int, Sink] = {}
         self._unsent: dict[int, memoryview] = {}
         self._theirs: list[int] = []
+        self._watched = False
 
     def capture(self, transcript: Transcript) -> tuple[int, int]:
         """Standard output and standard error. A merged transcript gets one pipe, which keeps the order."""
@@ -36,7 +37,12 @@ class Pipes:
         """Take over a descriptor that is open already."""
         self._sinks[descriptor] = sink
         os.set_blocking(descriptor, False)
-        self._loop.add_reader(descriptor, self._read, descriptor)
+
+    def watch(self) -> None:
+        """From now on, read from the pipes that are open as soon as there is something in them."""
+        self._watched = True
+        for descriptor in self._sinks:
+            self._loop.add_reader(descriptor, self._read, descriptor)
 
     def feed(self, data: bytes) -> int:
         theirs, ours = os.pipe()
@@ -91,7 +97,8 @@ class Pipes:
 
     def _stop_reading(self, descriptor: int) -> None:
         del self._sinks[descriptor]
-        self._loop.remove_reader(descriptor)
+        if self._watched:
+            self._loop.remove_reader(descriptor)
         os.close(descriptor)
 
     def _stop_writing(self, descriptor: int) -> None:

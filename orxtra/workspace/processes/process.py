@@ -18,6 +18,8 @@ from orxtra.workspace.processes.ending import end_session, has_members
 from orxtra.workspace.processes.pipes import Pipes
 from orxtra.workspace.processes.trail import MARK_VARIABLE, Trail
 
+QUICK = 0.02  # Most commands have ended by then. Reading their pipes once, at the end, costs less than watching them.
+
 
 class Process:
     """Starts when it is made. Whoever makes one must `end` it."""
@@ -57,6 +59,7 @@ class Process:
             raise _why_not_started(error, argv, cwd, env) from error
         self._pipes.handed_over()
         trail.confirm(self._entry, self._popen.pid)
+        self._watch_pipes = self._loop.call_later(QUICK, self._pipes.watch)
         self._watch()
 
     @property
@@ -70,7 +73,6 @@ class Process:
 
     def linger(self) -> None:
         """It has exited, and what it started will stay for a while."""
-        self._pipes.drain()
         self._trail.confirm(self._entry, self._popen.pid)
 
     async def end(self) -> None:
@@ -78,6 +80,7 @@ class Process:
             if not self._exited.is_set() or has_members(self._popen.pid):
                 await end_session(self._popen.pid)
         finally:
+            self._watch_pipes.cancel()
             self._release()
 
     def _release(self) -> None:
@@ -96,12 +99,16 @@ class Process:
         self._loop.remove_reader(descriptor)
         os.close(descriptor)
         self._popen.wait()
-        self._exited.set()
+        self._note_exit()
 
     def _reap_in_thread(self) -> None:
         self._popen.wait()
         with suppress(RuntimeError):  # the loop has closed
-            self._loop.call_soon_threadsafe(self._exited.set)
+            self._loop.call_soon_threadsafe(self._note_exit)
+
+    def _note_exit(self) -> None:
+        self._pipes.drain()
+        self._exited.set()
 
 
 def _why_not_started(error: Exception, argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> TaskError:

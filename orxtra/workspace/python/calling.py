@@ -98,6 +98,7 @@ class Child:
             self._pipes.listen(os.dup(self._channel.fileno()), self._on_data)
             status = self._pipes.collect(self._on_exit)
             await forks.fork([theirs.fileno(), status, *self._pipes.capture(transcript)])
+        self._pipes.watch()
         self._pipes.handed_over()
         try:
             _, self._pid = await self._receive()
