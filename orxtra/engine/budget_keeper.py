@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from orxtra.engine.run import Run
 
 WARNING_SHARE = Decimal("0.8")
-BLOCKING = ("block_new", "timeout_grace", "cancel_all")
+CANCELLING = ("timeout_grace", "cancel_all")
+BLOCKING = ("block_new", *CANCELLING)
 OTHER_RUNS_POLL = 0.2
 
 
@@ -49,7 +50,7 @@ class BudgetKeeper:
         self._given = run.store.budgets.given_in(run.id)
         self._in_flight: dict[str, Decimal] = defaultdict(Decimal)
         self._settled = asyncio.Event()
-        self._in_grace: set[str] = set()
+        self._in_grace: set[tuple[str, Decimal]] = set()  # by scope and amount
 
     def enclosing(self, task: Task, agent: AgentSpec | None = None) -> list[Budget]:
         """The budgets that apply to what `agent` spends on the task, as they stand, innermost first."""
@@ -105,6 +106,7 @@ class BudgetKeeper:
                     self._announce(budget, exhausted=False)
                 if budget.used_up:
                     self._exhaust(budget)
+                    self._begin_grace(budget)
 
     async def _make_room(self, task: Task, agent: AgentSpec, model: str, worst: Spending) -> Reservation:
         cost = worst.known_cost
@@ -127,7 +129,8 @@ class BudgetKeeper:
         """Whether the request cannot go, however little those in flight turn out to cost."""
         if budget.reserves:
             return cost > 0 and budget.spent + self._reserved(budget, live=False) + cost > budget.amount
-        return budget.policy == "cancel_all" and budget.used_up
+        # A resume gives no second grace.
+        return budget.policy in CANCELLING and budget.used_up and (budget.scope, budget.amount) not in self._in_grace
 
     def _reserved(self, budget: Budget, *, live: bool) -> Decimal:
         """What requests in flight may cost: all of them, or only those that were lost with their owner."""
@@ -198,13 +201,15 @@ class BudgetKeeper:
         self._announce(budget, exhausted=True)
         if budget.policy == "cancel_all":
             self._store.db.after_commit(self._run.cancel_over_budget)
-        elif budget.policy == "timeout_grace" and budget.scope not in self._in_grace:
-            self._in_grace.add(budget.scope)
+
+    def _begin_grace(self, budget: Budget) -> None:
+        if budget.policy == "timeout_grace" and (budget.scope, budget.amount) not in self._in_grace:
+            self._in_grace.add((budget.scope, budget.amount))
             timer = asyncio.get_running_loop().call_later(budget.grace, self._end_grace, budget)
             self._run.cleanup.callback(timer.cancel)
 
     def _end_grace(self, budget: Budget) -> None:
-        self._in_grace.discard(budget.scope)
+        self._in_grace.discard((budget.scope, budget.amount))
         still_spending = not (budget.holder and budget.holder.state.ended)
         if still_spending and self._store.budgets.amount(budget.scope, budget.declared) == budget.amount:
             self._run.cancel_over_budget()

@@ -1,5 +1,7 @@
 """`command`: runs a program. Its output is what the program prints."""
 
+import asyncio
+
 from orxtra.core.data import as_text
 from orxtra.core.errors import TaskError
 from orxtra.core.money import parse_amount
@@ -26,6 +28,10 @@ class CommandKind(Kind[RunCommand]):
         command, transcript = command_for(task, action.command, cwd=cwd or None, stdin=stdin), Transcript()
         try:
             code = await task.run.executor.run(task.place(), command, transcript)
+        except asyncio.CancelledError:
+            if action.cost:
+                _warn_of_unknown_cost(task)
+            raise
         finally:
             task.produce(_less_final_line_ends(transcript.stdout.text()), cut=transcript.stdout.cut)
             task.keep_text(log=transcript.stderr.text())
@@ -49,6 +55,10 @@ def _less_final_line_ends(text: str) -> str:
     return text.rstrip("\r\n") if text.endswith("\r\n") else text.rstrip("\n")
 
 
+def _warn_of_unknown_cost(task: Task) -> None:
+    task.run.warn(f"{task.path} ended without reporting its cost, so none is booked", task=task.path)
+
+
 def _book_cost(task: Task, cost: Template, *, succeeded: bool) -> None:
     """A command that failed may have spent money too, though it may also have died before it could say."""
     try:
@@ -56,7 +66,7 @@ def _book_cost(task: Task, cost: Template, *, succeeded: bool) -> None:
     except (TaskError, ValueError) as error:
         if succeeded:
             raise TaskError(f"its cost cannot be read: {error}", final=True) from None
-        task.run.warn(f"{task.path} failed without reporting its cost, so none is booked", task=task.path)
+        _warn_of_unknown_cost(task)
         return
     with task.transaction(durable=True):
         task.run.budgets.book(task, amount)

@@ -1,5 +1,6 @@
 """The tools of a real MCP server, over stdio and HTTP."""
 
+import signal
 import socket
 import sys
 from pathlib import Path
@@ -52,6 +53,18 @@ def test_rules_know_a_tool_by_the_servers_name_for_it_and_the_server_gets_no_sec
     project.answer(item, "approve")
     assert (project.resume().state, project.lines("closed")) == ("completed", ["7"])
     assert model.last.results == ["no token", "Closed."] and "tracker__tickets_purge" not in model.last.tools
+
+
+def test_after_a_kill_a_call_is_not_made_again_and_the_old_server_is_ended(project, model):
+    model.agent("coder", [call("tracker__stall"), end("Done.")], mcp=OVER_STDIO, allow=["*"])
+    project.workflow(task("work"))
+    started = project.start("run", "workflow.toml")
+    eventually(lambda: project.lines("stalled"))
+    started.signal(signal.SIGKILL)
+
+    assert project.resume().state == "completed"
+    [pid] = project.lines("stalled")
+    assert not is_alive(pid) and "outcome is unknown" in model.last.results[0]
 
 
 def test_a_server_that_does_not_start_fails_the_attempt_before_any_request(project, model):

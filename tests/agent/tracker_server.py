@@ -3,6 +3,7 @@
 import os
 import socket
 import sys
+import time
 from pathlib import Path
 
 from mcp.server import MCPServer
@@ -39,6 +40,14 @@ def token() -> str:
 @server.tool()
 def crash() -> str:
     os._exit(1)
+
+
+@server.tool()
+def stall() -> str:
+    with Path("stalled").open("a") as file:
+        print(os.getpid(), file=file)
+    time.sleep(120)
+    return "At last."
 
 
 for ending in ("first", "last"):

@@ -61,6 +61,16 @@ def test_the_inbox_takes_only_a_higher_amount(project, coder):
     assert project.resume().state == "completed"
 
 
+def test_a_given_amount_stands_until_the_file_says_another(project, coder):
+    coder(4)
+    project.workflow(task("work", "budget = 0.01"))
+    project.answer(*project.run().inbox, "0.02")
+    assert project.resume(reload=True).cost_usd == 0.02
+
+    project.workflow(task("work", "budget = 0.03"))
+    assert project.resume(reload=True).cost_usd == 0.03
+
+
 def test_the_input_counts_towards_the_worst_case_at_its_dearest_price(project, model):
     model.agent("coder", [], input_price=0, output_price=0, cache_write_price=10, system_prompt="x" * 5000)
     project.workflow("budget = 0.05" + task("work"))
@@ -76,6 +86,7 @@ def test_fail_ends_the_task_with_no_retry_and_reports_still_run(project, coder):
     run = project.run()
     assert (run.exit_code, run.cost_usd, run.task("work").attempts) == (1, 0.03, 1)
     assert run.task("report").state == "completed"
+    assert project.resume(budget="1").state == "completed"
 
 
 @pytest.mark.parametrize("policy", ["block_new", "timeout_grace"])
@@ -113,6 +124,9 @@ def test_cancelling_ends_the_run_and_its_requests_in_flight(project, model, code
     run = project.run()
     assert (run.exit_code, run.state, run.task("slow").state) == (4, "cancelled", "cancelled")
     assert budget_events(project) == ["threshold_crossed", "exhausted"]
+
+    held.release()
+    assert (project.resume().exit_code, project.resume(budget="1").state) == (4, "completed")
 
 
 def test_grace_that_outlasts_its_task_cancels_nothing(project, coder):
@@ -290,6 +304,20 @@ def test_a_commands_own_spending_counts_and_stops_further_items(project, coder):
 
     run = project.run(jobs=1)
     assert (run.exit_code, run.cost_usd) == (4, 0.31)
+
+
+@pytest.mark.parametrize(
+    ("command", "cost", "attempts", "warnings"),
+    [("cat report; false", 0.2, 2, 0), ("echo Done.", 0, 1, 0), ("false", 0, 2, 2), ("sleep 100", 0, 2, 2)],
+)
+def test_a_command_that_fails_or_reports_no_cost(project, command, cost, attempts, warnings):
+    project.write("report", '{"usd": 0.1}')
+    keys = f'command = "{command}"\ncost = "{{output.usd}}"\nretry = 1\nbackoff = 0\n'
+    project.workflow(f'[[tasks]]\nname = "outside"\n{keys}' + ("timeout = 0.05" if "sleep" in command else ""))
+
+    run = project.run()
+    assert (run.exit_code, run.cost_usd, run.task("outside").attempts) == (1, cost, attempts)
+    assert len(project.events("run.warning")) == warnings
 
 
 def test_validate_warns_of_a_budget_that_can_do_no_good(project, coder):

@@ -11,9 +11,10 @@ from urllib.request import Request, urlopen
 import pytest
 
 from tests.support.model_server import Raw
-from tests.support.project import PATIENCE
 
-pytestmark = pytest.mark.live
+PATIENCE = 900  # a model on a small CPU takes minutes
+
+pytestmark = [pytest.mark.live, pytest.mark.timeout(PATIENCE)]
 
 
 class Relay:
@@ -39,7 +40,7 @@ def test_a_real_model_is_handled_whatever_it_says_and_its_tokens_are_counted(pro
     base_url, name = os.environ.get("LIVE_BASE_URL"), os.environ.get("LIVE_MODEL")
     assert base_url and name, "set LIVE_BASE_URL and LIVE_MODEL, and LIVE_API_KEY if the endpoint wants one"
     relay = Relay(base_url, os.environ.get("LIVE_API_KEY"))
-    model.agent("clerk", [], allow=["read", "write"], max_steps=4, max_tokens=150)
+    model.agent("clerk", [], allow=["read", "write"], max_steps=4, max_tokens=60)
     model.category("clerk", model.serve(name, relay, route, input_price=1, output_price=2))
     project.write("order.txt", "3 lemons\n")
     project.workflow("""
@@ -54,7 +55,9 @@ def test_a_real_model_is_handled_whatever_it_says_and_its_tokens_are_counted(pro
         postchecks.commands = ["grep -q 3 count.txt"]
     """)
 
-    ended = project.start("run", "workflow.toml", "--json").wait()
+    started = project.start("run", "workflow.toml", "--json")
+    started.process.wait(PATIENCE)
+    ended = started.wait()
 
     for completion in relay.completions:
         print(json.dumps(completion["choices"][0]), completion["usage"])

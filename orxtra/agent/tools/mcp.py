@@ -4,9 +4,8 @@ import asyncio
 import logging
 import os
 import tempfile
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from pathlib import Path
 from typing import Any, TextIO
 from zlib import crc32
 
@@ -15,8 +14,11 @@ from mcp import Client, StdioServerParameters, stdio_client, types
 from orxtra.agent.tools.tool import Tool, Use
 from orxtra.core.data import Json, as_text
 from orxtra.core.errors import TaskError
+from orxtra.engine.run import Run
 from orxtra.models.chat import LONGEST_NAME, NOT_IN_A_NAME
 from orxtra.spec.agents import McpServer
+from orxtra.workspace.executor import Place
+from orxtra.workspace.processes.trail import MARK_VARIABLE, Trail, worker_trail
 
 START_PATIENCE = 60
 CALL_PATIENCE = 600
@@ -25,13 +27,13 @@ logging.getLogger("mcp").addHandler(logging.NullHandler())  # or it prints trace
 
 
 @asynccontextmanager
-async def mcp_tools(server: McpServer, folder: Path, environment: Mapping[str, str]) -> AsyncIterator[list[Tool]]:
+async def mcp_tools(run: Run, server: McpServer, place: Place) -> AsyncIterator[list[Tool]]:
     """The client lives in an asyncio task of its own. In the agent's, it would wrap or cancel whatever passes by."""
     listed: asyncio.Future[list[Tool]] = asyncio.get_running_loop().create_future()
     finished = asyncio.Event()
 
     async def hold() -> None:
-        async with _client(server, folder, environment, stderr) as client:
+        async with _client(run, server, place, stderr) as client:
             listed.set_result([_as_tool(server, client, each) async for each in _listing(client)])
             await finished.wait()
 
@@ -51,12 +53,28 @@ async def mcp_tools(server: McpServer, folder: Path, environment: Mapping[str, s
             await asyncio.shield(asyncio.gather(holder, return_exceptions=True))
 
 
-def _client(server: McpServer, folder: Path, environment: Mapping[str, str], stderr: TextIO) -> Client:
-    if server.url:
-        return Client(server.url, read_timeout_seconds=CALL_PATIENCE)
-    program, *args = server.command or ()
-    launch = StdioServerParameters(command=program, args=args, env=dict(environment), cwd=folder)
-    return Client(stdio_client(launch, stderr), read_timeout_seconds=CALL_PATIENCE)
+def _client(run: Run, server: McpServer, place: Place, stderr: TextIO) -> Client:
+    return Client(server.url or _process(run, server, place, stderr), read_timeout_seconds=CALL_PATIENCE)
+
+
+@asynccontextmanager
+async def _process(run: Run, server: McpServer, place: Place, stderr: TextIO) -> AsyncIterator[Any]:
+    """The library starts it, so it is marked here, for the next owner to end if this one is killed."""
+    trail, (program, *args) = run.shared(_trail), server.command or ()
+    entry = trail.begin()
+    env = run.executor.environment(place) | {MARK_VARIABLE: entry.mark}
+    launch = StdioServerParameters(command=program, args=args, env=env, cwd=place.folder)
+    try:
+        async with stdio_client(launch, stderr) as streams:
+            yield streams
+    finally:
+        trail.end(entry)
+
+
+def _trail(run: Run) -> Trail:
+    trail = Trail(worker_trail(run.store.owners.trail(run.id), "mcp"))
+    run.cleanup.callback(trail.close)
+    return trail
 
 
 async def _listing(client: Client) -> AsyncIterator[types.Tool]:

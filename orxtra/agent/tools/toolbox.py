@@ -51,9 +51,7 @@ async def tools_of(task: Task, agent: AgentSpec, place: Place, *, read_only: boo
                 tools += [await python_tool(executor, place, name, target)] if allows(rules, name) else []
             for server in rules.mcp:
                 mcp = await asyncio.to_thread(import_module, "orxtra.agent.tools.mcp")  # slow to import
-                tools += await servers.enter_async_context(
-                    mcp.mcp_tools(server, place.folder, executor.environment(place))
-                )
+                tools += await servers.enter_async_context(mcp.mcp_tools(task.run, server, place))
                 _warn_of_idle_rules(task, agent, server, tools)
         yield [each for each in tools if allows(rules, *each.names)]
 
