@@ -46,7 +46,7 @@ def status(
 ) -> None:
     """Show a run: its tasks, what failed, what it waits for, and what to type next."""
     with open_session(ctx) as session:
-        summary = summaries.status(session, run)
+        summary = summaries.status(session, run, brief=not as_json)
         if as_json:
             print_json(summary)
             return

@@ -107,7 +107,7 @@ def go_on(ctx: typer.Context, run: str, options: RunOptions, showing: Showing) -
 def cancel(ctx: typer.Context, run: RunName, as_json: JsonFlag = False) -> None:
     """Cancel a run, whichever process has it. `resume` can still take it up."""
     with open_session(ctx) as session:
-        after = summaries.status(session, execution.cancel(session, run).run_id)
+        after = summaries.status(session, execution.cancel(session, run).run_id, brief=not as_json)
     note = "" if after.state.ended else ", and its owner has been told to cancel it"
     report(after, [[f"Run {after.run_id} is ", run_state(after.state), f"{note}."]], as_json)
 

@@ -32,6 +32,10 @@ class Showing:
     junit: Path | None = None
 
     @property
+    def brief(self) -> bool:
+        return not (self.as_json or self.junit)
+
+    @property
     def live(self) -> bool:
         return err.is_terminal and not self.verbose and not err.console.is_dumb_terminal
 
@@ -65,7 +69,7 @@ def _follow(
     if showing.live:
         from orxtra.views.live import LiveTree
 
-        live = LiveTree(err, partial(summaries.status, session))
+        live = LiveTree(err, partial(summaries.status, session, brief=True))
     display = live or Progress(err, verbose=showing.verbose)
     run_id = None
 
@@ -75,7 +79,7 @@ def _follow(
         display(event)
 
     try:
-        run, signal_code = until_signal(work(session, replace(options, on_event=on_event)))
+        run, signal_code = until_signal(work(session, replace(options, on_event=on_event, brief=showing.brief)))
     except Unavailable as error:
         advice = [f"the run is resumable: {program} {ending.resume_command(run_id, options.cluster)}"] if run_id else []
         raise Unavailable(*error.problems, *advice) from error
@@ -83,7 +87,7 @@ def _follow(
         display.close()
     if run is None and run_id is None:
         raise typer.Exit(signal_code or 1)
-    run = run or summaries.status(session, str(run_id))
+    run = run or summaries.status(session, str(run_id), brief=showing.brief)
     return run, signal_code or run.exit_code or 0
 
 

@@ -39,7 +39,7 @@ async def run_plan(session: Session, plan: Plan, options: RunOptions) -> RunSumm
             create_run(store, plan, inputs, workspace=session.workspace, principal=principal, run_id=run_id)
             store.runs.update(run_id, state=RunState.RUNNING)  # no worker will come for it if this process dies
         await Ownership(session, store.runs.find(run_id), plan, config, options).carry_on()
-        return summaries.summary_of(store, store.runs.find(run_id))
+        return summaries.summary_of(store, store.runs.find(run_id), brief=options.brief)
 
 
 @operation(Scope.RUNS_MANAGE)
@@ -57,7 +57,7 @@ async def resume(session: Session, run: str, options: RunOptions) -> RunSummary:
             inputs = bind_inputs(plan.inputs, {name: row.inputs[name] for name in row.inputs if name in plan.inputs})
             config = preflight(plan, inputs, workspace, options)
             await Ownership(session, row, plan, config, options).take_over(stored, inputs)
-        return summaries.summary_of(store, store.runs.find(run_id))
+        return summaries.summary_of(store, store.runs.find(run_id), brief=options.brief)
 
 
 @operation(Scope.RUNS_MANAGE)

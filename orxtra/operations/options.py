@@ -19,6 +19,7 @@ class RunOptions:
     wait: bool | None = None  # None stays for an event, and leaves for a person
     cluster: str | None = None
     on_event: Callable[[Event], None] | None = None  # told of the events that this process stores for the run
+    brief: bool = False  # of the summary, as in `summaries.status`
 
     # For a resume.
     reload: bool = False

@@ -20,9 +20,10 @@ from orxtra.store.tasks import as_checks
 
 
 @operation(Scope.RUNS_READ)
-def status(session: Session, run: str) -> RunSummary:
+def status(session: Session, run: str, *, brief: bool = False) -> RunSummary:
+    """A `brief` one lacks the long outputs that no view of the whole run shows."""
     store = session.existing_store
-    return summary_of(store, _as_it_stands(store, store.runs.find(run)))
+    return summary_of(store, _as_it_stands(store, store.runs.find(run)), brief=brief)
 
 
 @operation(Scope.RUNS_READ)
@@ -72,12 +73,12 @@ def heading_of(store: Store, run: RunRow) -> RunHeading:
     )
 
 
-def summary_of(store: Store, run: RunRow) -> RunSummary:
+def summary_of(store: Store, run: RunRow, *, brief: bool = False) -> RunSummary:
     with store.db.snapshot():
         spent = store.spend.by_task(run.id)
         now = time.time() if run.state is RunState.RUNNING else None
         children: dict[int | None, list[sqlite3.Row]] = defaultdict(list)
-        for row in store.tasks.reports(run.id):
+        for row in store.tasks.reports(run.id, brief=brief):
             children[row["parent_id"]].append(row)
         tasks: list[TaskSummary] = []
         awaited = cache(lambda: _awaited_events(store, run))

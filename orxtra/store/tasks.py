@@ -89,12 +89,17 @@ class Tasks:
             task.reason, task.source = task.reason and Reason(task.reason), from_json(task.source)
             yield task
 
-    def reports(self, run_id: str) -> Iterator[sqlite3.Row]:
-        """What a summary shows of each task that is not retired, oldest first."""
+    def reports(self, run_id: str, *, brief: bool = False) -> Iterator[sqlite3.Row]:
+        """What a summary shows of each task that is not retired, oldest first.
+
+        `brief` leaves out the long outputs of completed tasks below the top, which together may not fit in memory.
+        """
+        unwanted = "? AND state = 'completed' AND (path LIKE '%/%' OR path LIKE '%]') AND length(output) > 4096"
         return self._db.execute(
-            f"""SELECT {PROGRESS}, kind, depends_on, ended, worker, error, checks, output FROM tasks
-                WHERE run_id = ? AND NOT retired ORDER BY id""",
-            (run_id,),
+            f"""SELECT {PROGRESS}, kind, depends_on, ended, worker, error, checks,
+                       iif({unwanted}, NULL, output) AS output
+                FROM tasks WHERE run_id = ? AND NOT retired ORDER BY id""",
+            (brief, run_id),
         )
 
     def id_of(self, run_id: str, path: str) -> int | None:

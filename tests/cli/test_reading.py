@@ -6,6 +6,7 @@ import re
 import pytest
 
 from orxtra.core.money import Tokens
+from orxtra.operations import summaries
 from tests.cli.samples import ask, command, write
 from tests.support.model_server import Answer
 
@@ -27,6 +28,17 @@ def test_status_folds_a_long_list_down_to_its_failures(project, orxtra):
     folded = orxtra("status", "latest").stdout
     assert "25/25 ██████████ 1 failed" in folded and set(re.findall(r"each\[\d+\]", folded)) == {"each[7]"}
     assert orxtra("status", "latest", "--all").stdout.count("✓ each[") == 24
+
+
+def test_only_json_holds_every_long_output_at_once(project, orxtra):
+    write(
+        project, command("each", "seq 5000; test {item} = good", for_each=["good", "bad"]), command("top", "seq 5000")
+    )
+    ended = orxtra("run", "workflow.toml", expect=1)
+    assert len(ended.stdout.split()) == 5000 and "│ 5000\n" in ended.stderr
+    brief = project.operate(summaries.status, "latest", brief=True)
+    assert [task.path for task in brief.tasks if task.output is None] == ["each[0]"]
+    assert all(task["output"] for task in orxtra("status", "latest", "--json").json["tasks"])
 
 
 def test_logs_show_each_attempt_in_the_order_it_happened(project, orxtra):
