@@ -13,8 +13,12 @@ from orxtra.engine.tree import planned_children, team_of
 from orxtra.spec.plan import OwnSubtask, TaskSpec
 
 TASK_KEYS = {"name": SOME_TEXT, "task_prompt": SOME_TEXT, "agent": SOME_TEXT, "depends_on": TEXTS, "checks": TEXTS}
-# Nulls and nested groups are left to the loader, which has the better errors.
-TASK_IN_WORKFLOW = {"type": "object", "properties": {key: {"description": "As in create_task."} for key in TASK_KEYS}}
+# Only the types, without which Gemini would take each key for an object. The loader has the better errors for the rest.
+TEXT_OR_NULL, TEXTS_OR_NULL = {"type": ["string", "null"]}, TEXTS | {"type": ["array", "null"]}
+TASK_IN_WORKFLOW = {
+    "type": "object",
+    "properties": {key: TEXTS_OR_NULL if shape is TEXTS else TEXT_OR_NULL for key, shape in TASK_KEYS.items()},
+}
 DURATION = {"anyOf": [{"type": "number"}, {"type": "string"}], "description": 'Seconds, or text such as "10m".'}
 
 
