@@ -20,6 +20,7 @@ ADVICE = {
     r"orxtra inbox: No such command '(?:list|ls)'": "`orxtra inbox` alone lists the open items.",
     r"orxtra inbox: No such command '(\d+)'": "To see that item: `orxtra inbox show {}`.",
     r"orxtra inbox answer: Got unexpected extra": "Put an answer of several words in quotes.",
+    r"orxtra inbox answer: No such option: -[^-]": "Put -- before an answer that begins with a dash.",
     r"orxtra run: Got unexpected extra argument\S* \(([\w-]+)=": "An input is given as `--input {}=VALUE`.",
     r"orxtra run: No such option: (?:--dry-run|-n)\b": "`orxtra validate` and `orxtra graph` run nothing.",
     r"orxtra resume: No such option: (?:--input|-i)\b": "A run keeps the inputs that it began with.",

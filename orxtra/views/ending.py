@@ -11,7 +11,7 @@ from orxtra.core.summary import RunHeading, RunSummary, TaskSummary
 from orxtra.views import inbox
 from orxtra.views.failures import Failure
 from orxtra.views.states import look, run_state, waits_for
-from orxtra.views.text import Line, brief, count, ending_of, money, quoted, task_label
+from orxtra.views.text import Line, argument, brief, count, ending_of, money, quoted, task_label
 
 MOST_SHOWN = 5
 SCRIPTED = "The agents' replies were scripted: no model was asked."
@@ -69,7 +69,7 @@ def next_commands(run: RunSummary, failed: list[Failure], cluster: str | None = 
     commands += ["inbox review"] * (len(asked) > MOST_SHOWN)
     awaited = [task.awaits for task in run.tasks if task.awaits]
     commands += dict.fromkeys(_emit(run, each["type"], each["match"]) for each in awaited[:MOST_SHOWN])
-    commands += [shlex.join(filter(None, ["logs", run.run_id, failure.path])) for failure in failed[:1]]
+    commands += [f"logs {run.run_id} {argument(each.path) if each.path else ''}".rstrip() for each in failed[:1]]
     if run.state == RunState.RUNNING:
         return [*commands, f"events {run.run_id} --follow"]
     stuck = resume and asked and not _outside_waits(run)

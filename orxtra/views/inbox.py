@@ -1,12 +1,11 @@
 """Inbox items, and the commands that answer them."""
 
 import json
-import shlex
 from collections.abc import Iterator, Sequence
 
 from orxtra.core.data import as_text
 from orxtra.core.inbox import APPROVE, REJECT, InboxItem, ItemKind
-from orxtra.views.text import Line, brief, local_time, quoted, table, task_label
+from orxtra.views.text import Line, argument, brief, local_time, quoted, table, task_label
 
 
 def listing(items: Sequence[InboxItem]) -> Iterator[Line]:
@@ -47,7 +46,7 @@ def answers(item: InboxItem, *, resume: bool = False) -> list[str]:
     target = f"{item.id} --resume" if resume else str(item.id)
     if item.options == [APPROVE, REJECT]:
         return [f"inbox approve {target}", f"inbox reject {target}"]
-    texts = [f"{'-- ' if option.startswith('-') else ''}{shlex.quote(option)}" for option in item.options]
+    texts = list(map(argument, item.options))
     free = "AMOUNT" if item.kind == ItemKind.BUDGET else "TEXT"
     skip = [f"inbox skip {target}"] if "assume" in item.details else []
     return [f"inbox answer {target} {text}" for text in texts or [free]] + skip

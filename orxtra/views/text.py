@@ -1,6 +1,7 @@
 """Lines for people. A view is a function that yields them, and a `Screen` prints them."""
 
 import re
+import shlex
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import TypeAlias
@@ -52,6 +53,11 @@ def quoted(text: str, indent: str = "  ", *, verbatim: bool = False) -> Iterator
 
 def task_label(path: str, item: Json = None) -> str:
     return path if item is None else f"{path} ({brief(item, 40)})"
+
+
+def argument(text: str) -> str:
+    """As it must be typed at the end of a command, to be neither shell code nor a flag."""
+    return f"{'-- ' if text.startswith('-') else ''}{shlex.quote(text)}"
 
 
 def count(number: int, noun: str) -> str:

@@ -45,6 +45,7 @@ MISTAKES = {
     "inbox 7": "`orxtra inbox show 7`",
     "inbox answer 1 dark blue": "in quotes",
     "inbox approve 99999999999999999999": "there is no inbox item",
+    "inbox answer 1 -5": "Put -- before",
     "inbox review": "needs a terminal",
     "emit go --data {a:1}": "--data is not JSON",
     "emit run.completed": "only orxtra itself",

@@ -43,10 +43,10 @@ def test_the_summary_has_the_promised_fields(project, orxtra, model):
 
 
 def test_the_ending_of_a_failure_shows_the_end_of_its_output_and_what_to_type(project, orxtra):
-    write(project, command("each", "seq 100; echo why >&2; echo so >&2; test -e {item}", for_each=["mended"]))
+    write(project, command("-each", "seq 100; echo why >&2; echo so >&2; test -e {item}", for_each=["mended"]))
     ended = orxtra("run", "workflow.toml", expect=1)
     ending = ended.stderr.partition("\n\n")[2]
-    assert "✗ each[0] (mended) failed" in ending and "│ 100\n" in ending and "│ 50\n" not in ending
+    assert "✗ -each[0] (mended) failed" in ending and "│ 100\n" in ending and "│ 50\n" not in ending
     assert "│ why\n" in ending and not ended.stdout
 
     logs, resume = next_commands(ending)
