@@ -1,12 +1,12 @@
 """Any provider, through litellm. Importing this module takes seconds, so `routing` does it in a thread."""
 
 import gc
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from orxtra.core.data import Json
+from orxtra.core.variables import variables_set
 from orxtra.models import chat, faults
 from orxtra.models.interface import Fault, Reply, Request, TooLong, Transient
 from orxtra.models.keys import KEY_VARIABLES, find_key
@@ -19,19 +19,15 @@ CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
 
 @contextmanager
 def _importing_litellm() -> Iterator[None]:
-    before = {name: os.environ[name] for name in OFFLINE if name in os.environ}
     collecting = gc.isenabled()
-    os.environ.update(OFFLINE)
     gc.disable()  # the import makes a million objects that all stay
     try:
-        yield
+        with variables_set(OFFLINE):
+            yield
     finally:
         gc.freeze()  # or the collector walks them again and again, and for two seconds at exit
         if collecting:
             gc.enable()
-        for name in OFFLINE:
-            del os.environ[name]
-        os.environ.update(before)
 
 
 with _importing_litellm():
