@@ -2,7 +2,7 @@
 
 import tomllib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -14,12 +14,12 @@ from orxtra.core.data import Json
 from orxtra.core.errors import NotFound, Refused
 from orxtra.core.states import Origin, State
 from orxtra.engine.constraints import ADDED, added_constraint
-from orxtra.engine.tree import written_spec
+from orxtra.engine.tree import planned_children, written_spec
 from orxtra.spec.agents import TeamSpec
 from orxtra.spec.delegated import load_delegated
 from orxtra.spec.loading import load_stored
 from orxtra.spec.placeholders import escape
-from orxtra.spec.plan import AwaitEvent, CommandCheck, Constraint, PursueGoal, RunAgent, RunGroup, TaskSpec
+from orxtra.spec.plan import AwaitEvent, CommandCheck, Constraint, PursueGoal, RunAgent, RunEach, RunGroup, TaskSpec
 from orxtra.spec.template import Template
 from orxtra.store.runs import RunRow
 from orxtra.store.store import Store
@@ -52,13 +52,13 @@ def export(store: Store, run: RunRow, workspace: Path, path: str | None) -> str:
         raise Refused(f"run {run.id} has no objective, so there is no plan to export")
     if path is None:
         document = tomllib.loads(definition.files[definition.entry].removeprefix("\ufeff"))
-        exporter.rewrite(document.setdefault("workflow", {}), root, document["tasks"])
+        exporter.rewrite(document.setdefault("workflow", {}), document["tasks"], root.spec, root)
         if left := objectives.keys() - exporter.written:
             raise Refused(f"{min(left)} is inside a for_each or another file; name it, to export it by itself")
     elif path in objectives:
         heading: Table = {"name": run.workflow}
         document = {"workflow": heading, "tasks": exporter.plan_of(objectives[path])}
-        exporter.settle_constraints(heading, objectives[path])
+        exporter.set_constraints(heading, objectives[path].spec.constraints, objectives[path])
     else:
         raise NotFound(f"run {run.id} has no objective {path!r}; it has {', '.join(list(objectives)[:20])}")
     text = tomli_w.dumps({"format_version": 1} | document, multiline_strings=True)
@@ -70,27 +70,31 @@ class _Exporter:
         self._store = store
         self.written: set[str] = set()
 
-    def rewrite(self, table: Table, node: Node, tasks: list[Table]) -> None:
-        """Change a written task's table in place."""
-        if "for_each" in table:
-            return
-        self.settle_constraints(table, node)
-        if node.spec.team and node.spec.team.overseer:
+    def rewrite(self, table: Table, tasks: list[Table], spec: TaskSpec, node: Node | None) -> None:
+        """Change a written task's table in place. Inside a `for_each` it stands for no one stored task."""
+        if isinstance(spec.action, RunEach):
+            spec, node = spec.action.each, None
+        written = table.get("constraints", [])
+        own = spec.constraints[: len(written) if isinstance(written, list) else 1]  # the rest are another file's
+        self.set_constraints(table, own, node)
+        if spec.team and spec.team.overseer:
             table.pop("team", None)
-        if "goal" in table:
-            table.setdefault("description", table["goal"])
-            del table["goal"]
+        if "goal" in table and node:
+            table.setdefault("description", table.pop("goal"))
             table["subtasks"] = self.plan_of(node)
             self.written.add(node.row.path)
         for each in tasks:
-            self.rewrite(each, node.children[each["name"]], each.get("subtasks", []))
+            name = each["name"]
+            self.rewrite(each, each.get("subtasks", []), planned_children(spec)[name], node and node.children[name])
 
-    def settle_constraints(self, table: Table, node: Node) -> None:
+    def set_constraints(self, table: Table, written: Sequence[Constraint], node: Node | None) -> None:
         """With the team gone, each needs its own command. Those that the Overseer enforced are kept too."""
-        team, added = node.spec.team, Memo(self._store.db, node.row.id, "task").get(ADDED, ())
-        constraints = [*node.spec.constraints, *(added_constraint(each, team) for each in added if team)]
-        if "workflow" not in table and (enforced := [_constraint(each) for each in constraints if not each.advisory]):
-            table["constraints"] = enforced
+        constraints = list(written)
+        if node and (team := node.spec.team):
+            added = Memo(self._store.db, node.row.id, "task").get(ADDED, ())
+            constraints += (added_constraint(each, team) for each in added if not each["advisory"])
+        if constraints:
+            table["constraints"] = list(map(_constraint, constraints))
 
     def plan_of(self, objective: Node) -> list[Table]:
         made = [child for child in objective.children.values() if child.row.origin is Origin.DELEGATED]

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from orxtra.adaptive import router
 from orxtra.core.access import Scope
 from orxtra.core.data import plain
+from orxtra.core.errors import Refused
 from orxtra.core.events import iso_time
 from orxtra.core.summary import RunSummary
 from orxtra.operations.execution import run_plan
 from orxtra.operations.options import RunOptions
+from orxtra.operations.preflight import secrets_of
 from orxtra.operations.session import Session, operation
 from orxtra.spec.loading import load_generated
 from orxtra.spec.placeholders import escape
@@ -37,7 +39,10 @@ class Standing(router.Score):
 async def pursue(session: Session, goal: str, team: str, options: RunOptions) -> RunSummary:
     """Run a workflow of one objective. It is named for the team, whose later objectives so get its lessons."""
     document = {"workflow": {"name": team}, "tasks": [{"name": "goal", "goal": escape(goal), "team": team}]}
-    return await run_plan(session, load_generated(document, session.workspace, rehearsal=options.rehearse), options)
+    plan = load_generated(document, session.workspace, rehearsal=options.rehearse)
+    if secret := secrets_of(plan).found_in(goal):
+        raise Refused(f"the goal holds the secret {secret}, which would be stored with the run")
+    return await run_plan(session, plan, options)
 
 
 @operation(Scope.RUNS_READ)

@@ -30,7 +30,8 @@ def test_the_plan_keeps_its_prompts_order_and_checks_and_the_workflow_its_other_
     roofing = {"name": "top", "depends_on": ["walls"], "tasks": [step("roof", task_prompt=prompt)]}
     constrain = call("add_constraint", kind="no_removed_exports", tier="mechanical")
     model.agent("planner", [constrain, *awaited(step("walls", checks=["tests_pass"]), roofing)])
-    after = '[[tasks]]\nname = "after"\ndepends_on = "shed"\ncommand = "true"'
+    after = '[[tasks]]\nname = "after"\ndepends_on = "shed"\ncommand = "true"\n'
+    after += 'for_each = []\nconstraints = "tests_pass"'
     project.workflow(f'team = "crew"\nconstraints = "tests_pass"\n{OBJECTIVE}{after}')
     project.run()
     asked = [request.prompts[0].partition("\n\n## Constraints")[0] for request in model.requests_to("builder")]

@@ -185,3 +185,17 @@ def test_a_run_with_no_team_imports_nothing_of_teams(project, model):
     program = "import orxtra, sys; print(orxtra.run('workflow.toml').state, 'orxtra.adaptive' in sys.modules)"
 
     assert subprocess.check_output([sys.executable, "-c", program], cwd=project.folder) == b"completed False\n"
+
+
+def test_an_objective_that_times_out_goes_on_with_its_plan_when_resumed(project, model):
+    script = awaited(step("walls", checks=["slow"]))
+    model.agent("planner", lambda request: script[request.step])
+    model.agent("builder", obliging)
+    crew(project, checks={"slow": block_until("go")}, approve_plan=True)
+    project.answer(project.run().inbox[0], "approve")
+
+    project.workflow(OBJECTIVE + "timeout = 0.3")
+    assert "timed out" in project.resume(reload=True).task("shed").error
+    project.write("go")
+    project.workflow(OBJECTIVE)
+    assert project.resume(reload=True).task("shed").output == "It stands."

@@ -69,7 +69,10 @@ def test_agents_shows_each_score(project, model):
         (["--goal", "Go."], "both --goal and --team"),
         (["workflows/debate.toml", "--team", "builders"], "either a workflow FILE"),
         (["--goal", "Go.", "--team", "builder"], "did you mean 'builders'"),
+        (["--goal", "Use padlock-combination.", "--team", "builders"], "holds the secret SHED_TOKEN"),
     ],
 )
-def test_a_goal_needs_a_team_and_no_file(library, arguments, said):
+def test_a_wrong_goal_is_refused(library, monkeypatch, arguments, said):
+    monkeypatch.setenv("SHED_TOKEN", "padlock-combination")
+
     assert said in library.cli("run", *arguments, expect=2).stderr

@@ -27,9 +27,9 @@ def names_in(path: str, content: bytes) -> dict[str, Json]:
     logging.getLogger("griffe").setLevel(logging.ERROR)
     try:
         module = griffe.visit("module", Path(path), decode_source(content))
-    except (SyntaxError, RecursionError) as error:
-        raise ValueError(str(error)) from None
-    listed = None if module.exports is None else set(map(str, module.exports))
+    except (SyntaxError, RecursionError, MemoryError) as error:  # the last is how the parser says "too deep"
+        raise ValueError(str(error) or "it is nested too deeply") from None
+    listed = None if module.exports is None else {each for each in module.exports if isinstance(each, str)}
     names: dict[str, Json] = {}
     for name, member in module.members.items():
         # What a package's `__init__` imports is its to offer. Elsewhere an import is only for the module's own use.
