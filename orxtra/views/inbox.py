@@ -25,7 +25,8 @@ def in_full(item: InboxItem) -> Iterator[Line]:
     """Nothing is cut: a person approves exactly what is shown."""
     yield heading(item)
     yield from quoted(item.question)
-    for name, value in item.details.items():
+    details = {} if item.kind == ItemKind.BUDGET else item.details  # its question already gives the figures
+    for name, value in details.items():
         if value not in (None, "", [], {}):
             yield [(f"  {name}", "bold")]
             nested = isinstance(value, dict | list)

@@ -59,6 +59,7 @@ def test_an_escalation_does_not_make_a_run_wait_and_can_be_ignored(project, orxt
 def test_a_budget_item_takes_a_higher_total(project, orxtra):
     spend = command("spend", "echo 1", cost="{output}")
     write(project, spend, {**spend, "name": "more", "depends_on": "spend"}, budget=1)
-    orxtra("run", "workflow.toml", expect=4)
+    ending = orxtra("run", "workflow.toml", expect=4).stderr
+    assert "of which $1.00 is spent" in ending and "amount_usd" not in ending
     assert "more than $1.00" in orxtra("inbox", "answer", 1, "0.50", expect=2).stderr
     orxtra("inbox", "answer", 1, "3", "--resume")
