@@ -1,6 +1,7 @@
 """The states of tasks and runs, and the one table of legal moves."""
 
 from enum import StrEnum
+from functools import cached_property
 
 
 class RunState(StrEnum):
@@ -30,11 +31,11 @@ class State(StrEnum):
     ESCALATED = "escalated"
     CANCELLED = "cancelled"
 
-    @property
+    @cached_property
     def ended(self) -> bool:
         return not MOVES[self]
 
-    @property
+    @cached_property
     def failed(self) -> bool:
         return self in (State.PRECHECK_FAILED, State.ESCALATED)
 

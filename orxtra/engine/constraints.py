@@ -1,9 +1,10 @@
 """The constraints that bind a task: those written on it and on the tasks around it, and those added since."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from orxtra.core.data import Json
+from orxtra.core.records import record
 from orxtra.core.states import Origin
 from orxtra.engine.task import Task
 from orxtra.spec.agents import TeamSpec
@@ -22,7 +23,7 @@ MEANINGS = {
 """The kinds that can be checked."""
 
 
-@dataclass(frozen=True, slots=True)
+@record(slots=True)
 class Bond:
     """A constraint in force. `key` names it in the memos of its `holder`, the task that has it."""
 

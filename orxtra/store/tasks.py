@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Literal
 
 from orxtra.core.data import Json
@@ -85,8 +86,8 @@ class Tasks:
             f"SELECT {PROGRESS} FROM tasks WHERE run_id = ? AND NOT retired ORDER BY id", (run_id,)
         ):
             task = TaskRow(*row)
-            task.origin, task.state, task.phase = Origin(task.origin), State(task.state), Phase(task.phase)
-            task.reason, task.source = task.reason and Reason(task.reason), from_json(task.source)
+            task.origin, task.state, task.reason, task.phase = _named(task.origin, task.state, task.reason, task.phase)
+            task.source = from_json(task.source)
             yield task
 
     def reports(self, run_id: str, *, brief: bool = False) -> Iterator[sqlite3.Row]:
@@ -178,6 +179,11 @@ class Memo:
 
 def as_checks(text: str | None) -> list[CheckSummary]:
     return [CheckSummary(**check) for check in from_json(text) or ()]
+
+
+@cache
+def _named(origin: str, state: str, reason: str | None, phase: str) -> tuple[Origin, State, Reason | None, Phase]:
+    return Origin(origin), State(state), Reason(reason) if reason else None, Phase(phase)
 
 
 def _as_attempt(row: sqlite3.Row) -> Attempt:
