@@ -48,7 +48,7 @@ class Overview:
 def overview(session: Session, run: str) -> Overview:
     store = session.existing_store
     with store.db.snapshot():
-        row = store.runs.find(run)
+        row, now = store.runs.find(run), time.time()
         summary, definition = summaries.status(session, row.id), store.runs.definition(row)
         return Overview(
             run=summary,
@@ -56,7 +56,7 @@ def overview(session: Session, run: str) -> Overview:
             inputs=row.inputs,
             plan=_plan(session.workspace, definition.entry, tuple(definition.files.items()), definition.rehearsal),
             spans=stored.spans(store.db, row.id),
-            stints=_stints(store, row, summary.state),
+            stints=_stints(store, row, now if summary.state is RunState.RUNNING else None),
             last_words=stored.last_words(store.db, row.id, LAST_CHARACTERS),
         )
 
@@ -71,8 +71,11 @@ def standing(session: Session, run: str) -> Standing:
     )
 
 
-def _stints(store: Store, run: RunRow, state: RunState) -> list[tuple[float, float]]:
-    """A process that was killed could not say when it stopped, so its stint ends with its last event."""
+def _stints(store: Store, run: RunRow, now: float | None) -> list[tuple[float, float]]:
+    """A process that was killed could not say when it stopped, so its stint ends with its last event.
+
+    `now` is given while a process has the run.
+    """
     last_heard = functools.partial(stored.last_event_time, store.db, run.id)
     stints, began = [], None
     for event in store.events.reaching(run.id, [f"run.{each}" for each in RunState], after=run.first_event):
@@ -81,7 +84,7 @@ def _stints(store: Store, run: RunRow, state: RunState) -> list[tuple[float, flo
             stints.append((began, max(began, last_heard(before=event.id if begins else event.id + 1) or began)))
         began = event.time if begins else None
     if began is not None:
-        until = time.time() if state is RunState.RUNNING else last_heard(before=LARGEST_ID)
+        until = now or last_heard(before=LARGEST_ID)
         stints.append((began, max(began, until or began)))
     return stints
 

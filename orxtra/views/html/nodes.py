@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from orxtra.core.states import Origin, Reason, State
+from orxtra.core.states import Origin, Reason, RunState, State
 from orxtra.core.summary import TaskSummary
 from orxtra.engine.tree import written_spec
 from orxtra.operations.overview import Overview
@@ -18,14 +18,11 @@ TOLERATED = Look("✗", "failed, allowed", "magenta")
 @dataclass(eq=False, slots=True)
 class Node:
     task: TaskSummary
+    name: str
     spec: TaskSpec | None  # None for what an agent made
     depth: int
     look: Look
     children: list["Node"] = field(default_factory=list)
-
-    @property
-    def name(self) -> str:
-        return self.task.path.rpartition("/")[2]
 
     @property
     def urgency(self) -> int:
@@ -52,10 +49,10 @@ def nodes_of(seen: Overview) -> dict[str, Node]:
     for task in seen.run.tasks:
         parent = nodes.get(task.parent or "")
         around = parent.spec if parent else root
-        origin = Origin.ITEM if parent and parent.task.kind == "for_each" else Origin.PLAN
-        spec = around and written_spec(around, task.path.rpartition("/")[2], origin)
-        shown = TOLERATED if task.allowed_failure and task.state.failed else look(task.state, task.reason)
-        nodes[task.path] = Node(task, spec, parent.depth + 1 if parent else 0, shown)
+        name = task.path.rpartition("/")[2]
+        origin = Origin.CHECK if name.startswith("check:") else Origin.ITEM if name.endswith("]") else Origin.PLAN
+        spec = around and written_spec(around, name, origin)
+        nodes[task.path] = Node(task, name, spec, parent.depth + 1 if parent else 0, _look(task, seen.run.state))
         if parent:
             parent.children.append(nodes[task.path])
     return nodes
@@ -64,6 +61,14 @@ def nodes_of(seen: Overview) -> dict[str, Node]:
 def tally(nodes: Iterable[Node]) -> list[tuple[Look, int]]:
     """How many look alike, the most urgent first."""
     return sorted(Counter(node.look for node in nodes).items(), key=lambda pair: URGENCY.index(pair[0].style))
+
+
+def _look(task: TaskSummary, run: RunState) -> Look:
+    """What was at work when its run stopped is at work no longer."""
+    if task.allowed_failure and task.state.failed:
+        return TOLERATED
+    begun = task.state is not State.CREATED and not task.state.ended
+    return look(State.SUSPENDED, None) if begun and run is not RunState.RUNNING else look(task.state, task.reason)
 
 
 def _work(spec: TaskSpec | None) -> str | None:
