@@ -13,6 +13,7 @@ from orxtra.core.money import Spending, Tokens
 from orxtra.core.states import Reason
 from orxtra.engine.run import Run
 from orxtra.engine.task import Task
+from orxtra.engine.timeouts import clocks_stopped
 from orxtra.models import prices
 from orxtra.models.interface import Denied, Fault, Invalid, Model, Reply, Request, TooLong, Transient
 from orxtra.models.routing import connect, is_direct
@@ -70,7 +71,7 @@ class Providers:
         return await self._once(task, agent, model, request, record)
 
     async def _once(self, task: Task, agent: AgentSpec, model: ModelSpec, request: Request, record: Record) -> Reply:
-        connection = await self._connection(model, is_direct(model, request.params))
+        connection = await self._connection(task, model, is_direct(model, request.params))
         gate = self._gates.get(model) or self._gates.setdefault(model, Gate(model.max_concurrency))
         worst = prices.highest_cost(model, Tokens(most_input(request, model.id), request.max_tokens))
         async with gate.passage(task, lambda: self._run.budgets.reserve(task, agent, model.id, worst)) as reservation:
@@ -87,11 +88,12 @@ class Providers:
                 record(reply, spent)
             return reply
 
-    async def _connection(self, model: ModelSpec, direct: bool) -> Model:
+    async def _connection(self, task: Task, model: ModelSpec, direct: bool) -> Model:
         key = (model, direct)
         if key not in self._connections:
-            async with self._connecting[key]:
-                if key not in self._connections:
-                    self._connections[key] = await connect(model, direct=direct)
-                    self._run.cleanup.push_async_callback(self._connections[key].close)
+            with clocks_stopped(task):  # the seconds that importing litellm takes are not the task's
+                async with self._connecting[key]:
+                    if key not in self._connections:
+                        self._connections[key] = await connect(model, direct=direct)
+                        self._run.cleanup.push_async_callback(self._connections[key].close)
         return self._connections[key]

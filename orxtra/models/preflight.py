@@ -11,7 +11,7 @@ from orxtra.models.interface import Request
 from orxtra.models.keys import KEY_VARIABLES, find_key, key_variables, needs_key
 from orxtra.models.prices import highest_cost, is_priced
 from orxtra.models.scripted import SCRIPTED
-from orxtra.models.sizes import most_input
+from orxtra.models.sizes import TOOLS_FRAME, most_input
 from orxtra.spec.agents import AgentSpec, ModelSpec
 
 __all__ = ["is_priced", "missing_keys", "unknown_providers", "worst_case"]
@@ -36,10 +36,10 @@ def unknown_providers(agents: Iterable[AgentSpec]) -> list[Problem]:
 
 
 def worst_case(agent: AgentSpec) -> Decimal | None:
-    """What the agent's smallest request reserves. None when its first model is unpriced."""
+    """What the agent's smallest request reserves: it always has a tool. None when its first model is unpriced."""
     model = agent.models[0]
     request = Request(system=agent.system_prompt, messages=(), max_tokens=agent.max_tokens)
-    worst = highest_cost(model, Tokens(most_input(request, model.id), agent.max_tokens))
+    worst = highest_cost(model, Tokens(most_input(request, model.id) + TOOLS_FRAME, agent.max_tokens))
     return None if worst.unpriced else worst.known_cost
 
 
