@@ -2,14 +2,18 @@
 
 import asyncio
 from pathlib import Path
+from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from orxtra.agent.tools.tool import COUNT, FLAG, SOME_TEXT, TEXT, Use, tool
 from orxtra.core.errors import TaskError
 from orxtra.core.secrets import MASK
 from orxtra.engine.run import Run
-from orxtra.workspace.files import reading, searching, writing
+from orxtra.workspace.files import reading, writing
 from orxtra.workspace.files.changes import Change, Delete, Edit, Write
+
+if TYPE_CHECKING:  # its libraries are slow to import, and many runs never search
+    from orxtra.workspace.files.searching import Found
 
 
 @tool(path=SOME_TEXT, offset={"type": "integer", "minimum": 0}, limit=COUNT)
@@ -33,13 +37,17 @@ async def read(use: Use, path: str, offset: int = 1, limit: int | None = None) -
 @tool(pattern=SOME_TEXT)
 async def glob(use: Use, pattern: str) -> str:
     """List the files whose paths fit a glob, such as `src/**/*.py`. Files that git ignores are left out."""
-    return _listed(await use.on_files(searching.find_files, use.bounds, pattern), "No file fits.")
+    from orxtra.workspace.files.searching import find_files
+
+    return _listed(await use.on_files(find_files, use.bounds, pattern), "No file fits.")
 
 
 @tool(pattern=SOME_TEXT, path=TEXT)
 async def grep(use: Use, pattern: str, path: str = ".") -> str:
     """Find the lines that match a regular expression, in one file or folder or else in the whole workspace."""
-    return _listed(await use.on_files(searching.find_lines, use.bounds, pattern, path), "No line matches.")
+    from orxtra.workspace.files.searching import find_lines
+
+    return _listed(await use.on_files(find_lines, use.bounds, pattern, path), "No line matches.")
 
 
 @tool(path=SOME_TEXT, content=TEXT)
@@ -85,6 +93,6 @@ def _refuse_mask(text: str) -> None:
         raise TaskError(f"the text holds {MASK}, which would overwrite a secret. Use edit on the text around it")
 
 
-def _listed(found: searching.Found, otherwise: str) -> str:
+def _listed(found: "Found", otherwise: str) -> str:
     more = [f"[These are the first {len(found.lines)}. Narrow the search to see the rest.]"] if found.more else []
     return "\n".join(found.lines + more) or otherwise
