@@ -81,9 +81,14 @@ def orxtra_help(folder: Path) -> Figures:
     return figures
 
 
-def stop_before_last(count: int, folder: Path) -> None:
-    """Leave a run of `count` tasks whose last has failed, and would pass now."""
-    _run(folder, chains(*[["true"]] * (count - 1), ["test -e mended"]), 8, exit_code=1)
+def stop_before_last(count: int, folder: Path, *, as_items: bool) -> None:
+    """Leave a run of `count` commands whose last has failed, and would pass now."""
+    if as_items:
+        tasks = [{"name": "last", "for_each": ["."] * (count - 1) + ["mended"], "command": "test -e {item}"}]
+    else:
+        tasks = [*chains(*[["true"]] * (count - 1)), {"name": "last", "command": "test -e mended"}]
+    folder.mkdir()
+    _run(folder, tasks, 8, exit_code=1)
     (folder / "mended").touch()
 
 

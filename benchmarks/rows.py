@@ -66,13 +66,18 @@ def items(rounds: int) -> Iterator[Line]:
 
 
 def after(rounds: int) -> Iterator[Line]:
+    def on(stopped: Path, *command: str, shows: str = "", completed: int = 9_999) -> Contender:
+        return partial(contenders.orxtra_after, stopped, command, shows, completed)
+
     with tempfile.TemporaryDirectory() as folder:
-        contenders.stop_before_last(10_000, Path(folder))
-        command = partial(partial, contenders.orxtra_after, Path(folder))
+        written, listed = Path(folder, "written"), Path(folder, "listed")
+        contenders.stop_before_last(10_000, written, as_items=False)
+        contenders.stop_before_last(10_000, listed, as_items=True)
         works = {
-            "`resume` of 10,000 tasks with one left": (command(["resume", "latest"], "", 10_000), 3),
-            "`status` of that run": (command(["status", "latest"], "failed", 9_999), 3),
-            "`inbox`": (command(["inbox"], "t9999_0", 9_999), 3),
+            "`resume` with one of 10,000 items left": (on(listed, "resume", "latest", completed=10_000), 3),
+            "… of 10,000 tasks, each written out": (on(written, "resume", "latest", completed=10_000), 3),
+            "`status` of that run": (on(written, "status", "latest", shows="failed"), 3),
+            "`inbox`": (on(written, "inbox", shows="last"), 3),
             "`--help`": (contenders.orxtra_help, 0.6),
         }
         took = side_by_side({work: each for work, (each, _) in works.items()} | {"cold start": COLD_START}, rounds)

@@ -1,4 +1,4 @@
-"""The work in DBOS. Loops in a few workflows are faster than a queue, which polls."""
+"""The work in DBOS. Fan-out is a few workflows that each loop over steps, which needs no queue and no polling."""
 
 import asyncio
 
