@@ -14,10 +14,10 @@ def test_orxtra_does_the_agents_work(tmp_path):
     assert contenders.agents("orxtra", "direct", 2, 2, 0, tmp_path).memory_mb > 0
 
 
-def test_work_that_was_passed_over_gets_no_figures(tmp_path):
-    skipped = {"name": "a", "command": "true", "when": {"value": "{run_id}", "is": "never"}}
+def test_work_that_was_not_done_gets_no_figures(tmp_path):
+    failing = {"name": "a", "command": "false", "allow_failure": True}
     with pytest.raises(NotDone, match="expected 1, found 0"):
-        contenders.orxtra_tasks([skipped], 1, tmp_path)
+        contenders.orxtra_tasks([failing], 1, tmp_path)
 
 
 def test_a_target_is_judged_against_the_faster_peer():
