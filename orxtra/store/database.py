@@ -18,10 +18,11 @@ LOCK_PATIENCE = 60.0
 NESTED = nullcontext()
 
 to_json: Callable[[Json], str] = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+_read_json = json.JSONDecoder().raw_decode  # `loads` spends most of a short value's time looking for spaces around it
 
 
 def from_json(text: str | None) -> Json:
-    return None if text is None else json.loads(text)
+    return None if text is None else _read_json(text)[0]
 
 
 class Database:
