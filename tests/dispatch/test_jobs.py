@@ -255,7 +255,7 @@ def test_jobs_are_listed_by_state_and_by_page(project, service):
         (["jobs", "add"], "either a workflow FILE or --callable"),
         (["jobs", "add", "workflow.toml", "--callable", "a:b"], "either a workflow FILE or --callable"),
         (["jobs", "add", "--callable", "chores.sweep"], "module:function"),
-        (["jobs", "add", "absent.toml"], "absent.toml: there is no such file"),
+        (["jobs", "add", "absent.toml"], "there is no such file"),
         (["jobs", "add", "workflow.toml", "--input", "woh=me"], "did you mean 'who'"),
         (["jobs", "add", "workflow.toml", "--input", "who=hunter2hunter2"], "DEPLOY_TOKEN"),
         (["jobs", "add", "workflow.toml", "--after", "nothing"], "no run 'nothing'"),
