@@ -41,12 +41,16 @@ class Database:
         self.execute("PRAGMA foreign_keys = ON")
 
     @contextmanager
-    def maintenance(self) -> Iterator["sqlite_utils.Database"]:
-        """The same connection through sqlite-utils, which is too slow to import for every command."""
+    def utils(self) -> Iterator["sqlite_utils.Database"]:
+        """The same connection through sqlite-utils, for what a person manages by hand. A run never imports it."""
         import sqlite_utils
 
         try:
             yield sqlite_utils.Database(self._connection, execute_plugins=False)
+        except UnicodeEncodeError as error:
+            raise Refused(f"{error.object!r} cannot be stored, since it is not UTF-8 text") from None
+        except sqlite3.IntegrityError:
+            raise
         except sqlite3.DatabaseError as error:
             raise self._explained(error) from error
 

@@ -4,9 +4,10 @@ import sqlite3
 import time
 from collections.abc import Sequence
 
+from orxtra.core.data import Json
 from orxtra.core.errors import Conflict, Refused
 from orxtra.core.records import record
-from orxtra.store.database import Database, from_json, to_json
+from orxtra.store.database import Database, from_json
 
 
 @record(kw_only=True)
@@ -44,16 +45,15 @@ class Principals:
     def delete(self, principal: str) -> None:
         """The foreign keys decide: what it owns goes with it, and what it made keeps it."""
         try:
-            self._db.execute("DELETE FROM principals WHERE name = ?", (principal,))
+            with self._db.utils() as utils:
+                utils.table("principals").delete_where("name = ?", [principal])
         except sqlite3.IntegrityError:
             raise Refused(
                 f"{principal} cannot be removed, since events, runs or answers name it; revoke it instead"
             ) from None
 
     def add_consumer(self, principal: str, token_hash: str, scopes: Sequence[str]) -> None:
-        with self._db.transaction():
-            self._add(principal)
-            self._db.insert("consumers", principal=principal, token_hash=token_hash, scopes=to_json(scopes))
+        self._add(principal, "consumers", token_hash=token_hash, scopes=list(scopes))
 
     def consumers(self) -> list[ConsumerRow]:
         return list(map(_as_consumer, self._db.execute(f"{CONSUMERS} ORDER BY principal")))
@@ -67,9 +67,7 @@ class Principals:
         return _as_consumer(row) if row else None
 
     def add_source(self, principal: str, secret: str, *, added_by: str) -> None:
-        with self._db.transaction():
-            self._add(principal)
-            self._db.insert("sources", principal=principal, secret=secret, added_by=added_by)
+        self._add(principal, "sources", secret=secret, added_by=added_by)
 
     def sources(self) -> list[SourceRow]:
         return [SourceRow(**row) for row in self._db.execute(f"{SOURCES} ORDER BY principal")]
@@ -82,10 +80,14 @@ class Principals:
         """Note a webhook's delivery id, and say whether it is new."""
         return self._db.execute("INSERT OR IGNORE INTO received_hooks VALUES (?, ?)", (source, delivery)).rowcount > 0
 
-    def _add(self, principal: str) -> None:
-        if self.exists(principal):
-            raise Conflict(f"{principal} exists already; remove it first, or choose another name")
-        self._db.insert("principals", name=principal, kind=principal.partition(":")[0], created=time.time())
+    def _add(self, principal: str, table: str, **columns: Json) -> None:
+        """The principal, and the row that it stands for."""
+        kind = principal.partition(":")[0]
+        with self._db.utils() as utils, self._db.transaction():
+            if self.exists(principal):
+                raise Conflict(f"{principal} exists already; remove it first, or choose another name")
+            utils.table("principals").insert({"name": principal, "kind": kind, "created": time.time()})
+            utils.table(table).insert({"principal": principal, **columns})
 
 
 def _as_consumer(row: sqlite3.Row) -> ConsumerRow:

@@ -133,8 +133,8 @@ class Runs:
             self._db.execute("DELETE FROM runs WHERE id = ?", (run_id,))
 
     def reclaim_space(self) -> None:
-        with self._db.maintenance() as file:
-            file.vacuum()
+        with self._db.utils() as utils:
+            utils.vacuum()
 
 
 def as_run(row: sqlite3.Row) -> RunRow:

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from orxtra.core.data import Json
 from orxtra.core.errors import Conflict, NotFound
 from orxtra.core.records import record
-from orxtra.store.database import Database, from_json, to_json
+from orxtra.store.database import Database, from_json
 
 
 @record(kw_only=True)
@@ -34,10 +34,12 @@ class Schedules:
     def add(self, schedule: ScheduleRow) -> None:
         if self._db.row("SELECT 1 FROM schedules WHERE name = ?", (schedule.name,)):
             raise Conflict(f"there is already a schedule {schedule.name!r}; remove it first, or choose another name")
-        self._db.insert("schedules", **{**asdict(schedule), "inputs": to_json(schedule.inputs)})
+        with self._db.utils() as utils:
+            utils.table("schedules").insert(asdict(schedule))
 
     def listed(self) -> list[ScheduleRow]:
-        return list(map(_as_schedule, self._db.execute("SELECT * FROM schedules ORDER BY name")))
+        with self._db.utils() as utils:
+            return list(map(_as_schedule, utils.table("schedules").rows_where(order_by="name")))
 
     def delete(self, name: str) -> None:
         if not self._db.execute("DELETE FROM schedules WHERE name = ?", (name,)).rowcount:
@@ -55,5 +57,5 @@ class Schedules:
         self._db.execute(sql, (due, last_run, error, name))
 
 
-def _as_schedule(row: sqlite3.Row) -> ScheduleRow:
+def _as_schedule(row: sqlite3.Row | dict[str, Json]) -> ScheduleRow:
     return ScheduleRow(**{**row, "inputs": from_json(row["inputs"])})
