@@ -8,14 +8,10 @@ from orxtra.agent.guide import Guide
 from orxtra.agent.tools.tool import Use
 from orxtra.core.data import Json
 from orxtra.engine.task import Task
-from orxtra.spec.agents import AgentSpec
 from orxtra.spec.plan import TaskSpec
 
 
 class TeamGuide(Guide):
-    def choose_agent(self, task: Task, named: AgentSpec) -> AgentSpec:
-        return task.agent or named  # settled before the attempt began, since its budget and safeguards depend on it
-
     async def brief(self, task: Task, prompt: str) -> str:
         if not (lead := lead_over(task)):
             return prompt

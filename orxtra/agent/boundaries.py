@@ -3,7 +3,7 @@
 import json
 from dataclasses import replace
 
-from orxtra.agent.children import Children, is_own
+from orxtra.agent.children import Children, is_own, mark_heard
 from orxtra.agent.conversation import Progress
 from orxtra.agent.tools.tool import SOME_TEXT, TEXT, Tool, Use, tool
 from orxtra.agent.tools.toolbox import allows
@@ -58,8 +58,8 @@ class Boundaries:
 class TaskBoundaries(Boundaries):
     """For the agent that works on a task, and may enter subtasks of its own."""
 
-    def __init__(self, children: Children, agent: AgentSpec, output_schema: Json = None) -> None:
-        super().__init__(children.task, output_schema)
+    def __init__(self, children: Children, agent: AgentSpec) -> None:
+        super().__init__(children.task, children.task.spec.output_schema)
         self._children, self._rules, self.strict = children, agent.tools, agent.strict
 
     def tools(self) -> list[Tool]:
@@ -93,7 +93,7 @@ class TaskBoundaries(Boundaries):
             ways = (f"{each.name} ({'start_task' if is_own(each) else 'await_task'})" for each in still_open)
             raise TaskError(f"the task cannot end while its children are open. See to these: {', '.join(ways)}")
         if failed := children.unheard_failures():
-            use.with_result(lambda: list(map(children.mark_heard, failed)))
+            use.with_result(lambda: list(map(mark_heard, failed)))
             reports = "\n".join(map(children.report, failed))
             raise TaskError(f"the task has not ended, since children failed. Mend that, or end it again.\n{reports}")
         return await super().end(use, summary, output)
@@ -132,7 +132,7 @@ class TaskBoundaries(Boundaries):
 
         def leave() -> None:
             use.conversation.progress.subtask = None
-            self._children.mark_heard(child)
+            mark_heard(child)
 
         use.with_result(leave)
         outcome = "completed." if child.state is State.COMPLETED else f"failed: {self._children.report(child)}"

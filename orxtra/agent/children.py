@@ -13,7 +13,7 @@ from orxtra.engine.task import Task
 from orxtra.engine.tree import add_children
 from orxtra.spec.plan import OwnSubtask, TaskSpec
 
-HEARD = "heard"  # in a failed child's memo, once its parent's agent has been told
+HEARD = "heard"  # in a child's memo: the ending that its parent's agent has been told of
 
 
 def delegated(task: Task) -> list[Task]:
@@ -22,6 +22,19 @@ def delegated(task: Task) -> list[Task]:
 
 def is_own(child: Task) -> bool:
     return isinstance(child.spec.action, OwnSubtask)
+
+
+def is_heard(child: Task) -> bool:
+    """Of this very ending: a resume may have run the task again since."""
+    return bool(child.memo.get(HEARD) == _ending_of(child))
+
+
+def mark_heard(child: Task) -> None:
+    child.memo[HEARD] = _ending_of(child)
+
+
+def _ending_of(child: Task) -> Json:
+    return {"at": child.run.store.tasks.last_attempt(child.row.id).ended}
 
 
 @asynccontextmanager
@@ -63,11 +76,7 @@ class Children:
         await self.task.wait(Reason.CHILD, lambda: not self.scheduler.is_open(child))
 
     def unheard_failures(self) -> list[Task]:
-        return [child for child in delegated(self.task) if child.fails_parent and not child.memo.get(HEARD)]
-
-    def mark_heard(self, child: Task) -> None:
-        if child.fails_parent:
-            child.memo[HEARD] = True
+        return [child for child in delegated(self.task) if child.fails_parent and not is_heard(child)]
 
     def report(self, child: Task) -> str:
         """Its output, or its escalation."""

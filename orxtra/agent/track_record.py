@@ -6,7 +6,6 @@ from orxtra.core.data import as_text
 from orxtra.core.states import State
 from orxtra.engine.services import Recovery
 from orxtra.engine.task import Task
-from orxtra.spec.plan import SchemaCheck
 from orxtra.store.track_records import Performance, TrackRecords
 
 SUBSTANTIAL_CHARACTERS = 100
@@ -33,7 +32,7 @@ class RecordingRecovery(Recovery):
         seconds += sum(each.ended - each.started for each in earlier if each.ended and each.started)
         quality = (
             50
-            + 20 * (succeeded and any(isinstance(check, SchemaCheck) for check in task.spec.postchecks))
+            + 20 * (succeeded and task.spec.output_schema is not None)
             + 10 * (succeeded and len(as_text(task.output()[0])) >= SUBSTANTIAL_CHARACTERS)
             + 10 * used_tools
             + 10 * (succeeded and attempts == 1)

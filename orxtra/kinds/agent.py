@@ -11,7 +11,7 @@ from orxtra.agent.tools.toolbox import allows
 from orxtra.core.errors import TaskError
 from orxtra.engine.services import Kind
 from orxtra.engine.task import Task
-from orxtra.spec.plan import OwnSubtask, RunAgent, SchemaCheck
+from orxtra.spec.plan import OwnSubtask, RunAgent
 
 
 class AgentKind(Kind[RunAgent]):
@@ -22,17 +22,15 @@ class AgentKind(Kind[RunAgent]):
         return action.agent.strict
 
     async def perform(self, task: Task, action: RunAgent) -> None:
-        guide = self._guide
-        task.agent = agent = guide.choose_agent(task, action.agent)
+        guide, agent = self._guide, task.agent  # a team may have given it to another than the one that is named
+        assert agent
         if not agent.strict:
             await pass_prechecks_once(task)  # in case it stands in for one that is
         conversation = await conversation_for_attempt(task, agent, action.prompt, guide)
-        schema = next((check.schema for check in task.spec.postchecks if isinstance(check, SchemaCheck)), None)
         async with children_of(task) as children:
             _reopen_if_children_run_again(conversation, children)
             tools = [each for each in delegation_tools(children, guide) if allows(agent.tools, each.name)]
-            tools += guide.extra_tools(task, agent)
-            boundaries = TaskBoundaries(children, agent, schema)
+            boundaries = TaskBoundaries(children, agent)
             ending = await converse(agent, conversation, boundaries, tools=tools, guide=guide)
         task.produce(ending.result)
 

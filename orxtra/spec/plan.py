@@ -207,6 +207,10 @@ class TaskSpec:
 
     place: Place | None = field(default=None, compare=False, repr=False)  # where it is written
 
+    @property
+    def output_schema(self) -> Json:
+        return next((check.schema for check in self.postchecks if isinstance(check, SchemaCheck)), None)
+
 
 @record(slots=True, kw_only=True)
 class Definition:

@@ -3,11 +3,10 @@
 from dataclasses import replace
 
 from orxtra.adaptive.overseer import advisories
-from orxtra.adaptive.overseer.news import is_heard
 from orxtra.adaptive.overseer.planning import REFUSALS
 from orxtra.adaptive.overseer.watch import TROUBLE, Watch
 from orxtra.agent import briefing
-from orxtra.agent.children import Children, delegated
+from orxtra.agent.children import Children, delegated, is_heard
 from orxtra.agent.loop import Ending
 from orxtra.core.errors import TaskError
 from orxtra.core.states import Origin, Phase, State
@@ -16,7 +15,7 @@ from orxtra.engine.scheduler import Scheduler
 from orxtra.engine.services import Kind
 from orxtra.engine.task import Task
 from orxtra.kinds.group import GroupKind, conclude, gather_outputs, raise_for_failures
-from orxtra.spec.plan import PursueGoal, RunGroup, SchemaCheck
+from orxtra.spec.plan import PursueGoal, RunGroup
 
 ADVISED = "advised"
 
@@ -25,9 +24,8 @@ class GoalKind(Kind[PursueGoal]):
     container = True
 
     async def perform(self, task: Task, action: PursueGoal) -> None:
-        schema = next((check.schema for check in task.spec.postchecks if isinstance(check, SchemaCheck)), None)
         async with _scheduler_for(task) as scheduler:
-            watch = Watch(Children(task, scheduler), schema)
+            watch = Watch(Children(task, scheduler), task.spec.output_schema)
             conversation = await briefing.conversation_for_attempt(
                 task, watch.overseer, action.goal, watch.guide, "overseer"
             )

@@ -4,7 +4,7 @@ import json
 from collections import deque
 from dataclasses import dataclass
 
-from orxtra.agent.children import Children
+from orxtra.agent.children import Children, is_heard, mark_heard
 from orxtra.core.events import Event
 from orxtra.core.inbox import ItemKind
 from orxtra.core.money import dollars
@@ -19,7 +19,6 @@ FAILURES = ("task.escalated", "task.precheck_failed")  # the scheduler tells a p
 BUDGETS = ("budget.threshold_crossed", "budget.exhausted")
 TOPICS = [Topic(type) for type in (*BUDGETS, "inbox.resolved", "overseer.advisory")]
 
-HEARD = "the Overseer has heard of the ending at"
 MOST_FAILURES_TOLD = 5
 MOST_TASKS_LISTED = 100
 
@@ -105,16 +104,6 @@ class News:
         )
 
 
-def is_heard(child: Task) -> bool:
-    """Of this very ending: a resume may have run the task again since."""
-    heard = child.memo.get(HEARD)
-    return heard is not None and heard == _ended_at(child)
-
-
-def mark_heard(child: Task) -> None:
-    child.memo[HEARD] = _ended_at(child)
-
-
 def failure_report(child: Task) -> str:
     """Its escalation, with those of the tasks inside it that it failed by, and how the others stand."""
     inside = list(child.descendants())
@@ -127,7 +116,3 @@ def failure_report(child: Task) -> str:
             for each in inside[:MOST_TASKS_LISTED]
         }
     return json.dumps(report, ensure_ascii=False)
-
-
-def _ended_at(child: Task) -> float | None:
-    return child.run.store.tasks.last_attempt(child.row.id).ended

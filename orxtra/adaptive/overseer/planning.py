@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from orxtra.adaptive.guide import TeamGuide
 from orxtra.adaptive.overseer import advisories
-from orxtra.adaptive.overseer.news import TOPICS, News, failure_report, is_heard, mark_heard
+from orxtra.adaptive.overseer.news import TOPICS, News, failure_report
 from orxtra.agent import briefing
-from orxtra.agent.children import Children, delegated
+from orxtra.agent.children import Children, delegated, is_heard, mark_heard
 from orxtra.agent.tools.delegation import delegation_tools
 from orxtra.agent.tools.tool import SOME_TEXT, Tool, Use, tool
 from orxtra.core.data import Json

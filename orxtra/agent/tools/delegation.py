@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from orxtra.agent.children import Children
+from orxtra.agent.children import Children, mark_heard
 from orxtra.agent.guide import Guide
 from orxtra.agent.tools.tool import SOME_TEXT, TEXTS, Tool, Use, tool
 from orxtra.core.data import Json
@@ -68,7 +68,7 @@ def delegation_tools(children: Children, guide: Guide) -> list[Tool]:
         """Wait until a task that you made has ended. You get its output or, if it failed, what went wrong."""
         child = children.named(name)
         await children.settle(child)
-        use.with_result(lambda: children.mark_heard(child))
+        use.with_result(lambda: mark_heard(child))
         use.how_to_read_rest = "To read the rest, have a task write it to a file"
         return children.report(child)
 
