@@ -38,6 +38,14 @@ def lead_over(task: Task) -> Lead | None:
     return next(leads_around(task.parent), None) if task.parent else None
 
 
+def chain_of_command(task: Task) -> Iterator[Lead]:
+    """The nearest lead and, while that is itself doing a planned task, those above it. The limits of each hold."""
+    for lead in leads_around(task):
+        yield lead
+        if not is_planned(lead.task):
+            return
+
+
 def as_lead(task: Task) -> Lead | None:
     if task.spec.team:
         return Lead(task, task.spec.team)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import takewhile
 
-from orxtra.adaptive.leads import Lead, as_lead, is_planned, lead_over
+from orxtra.adaptive.leads import Lead, as_lead, chain_of_command, is_planned, lead_over
 from orxtra.core.data import Json
 from orxtra.core.errors import TaskError
 from orxtra.engine.task import Task
@@ -33,10 +33,14 @@ def _why_not(task: Task, member: str, lead: Lead, child: TaskSpec) -> str | None
         return f"{shape}, so only its lead and its sub_orchestrators may delegate"
     if team.topology == "mesh" and (member not in team.agents or member in agents_in(child)):
         return f"{shape}, so a member may delegate, and only to another member"
-    depth = sum(each.agent is not None for each in takewhile(lambda each: each is not lead.task, task.lineage()))
-    if depth >= team.max_depth:
-        return f"your task is at depth {depth}, and the max_depth of {team.name} is {team.max_depth}"
+    for above in chain_of_command(lead.task):
+        if (depth := _depth(task, above)) >= above.team.max_depth:
+            return f"your task is at depth {depth}, and the max_depth of {above.team.name} is {above.team.max_depth}"
     return None
+
+
+def _depth(task: Task, lead: Lead) -> int:
+    return sum(each.agent is not None for each in takewhile(lambda each: each is not lead.task, task.lineage()))
 
 
 def in_stages(table: dict[str, Json], spec: TaskSpec, team: TeamSpec, unfinished: Iterable[TaskSpec]) -> Json:

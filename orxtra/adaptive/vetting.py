@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from orxtra.adaptive.leads import Lead, leads_around
+from orxtra.adaptive.leads import Lead, chain_of_command
 from orxtra.adaptive.topology import agents_in, in_stages, require_right_to_delegate
 from orxtra.agent.tools.delegation import load_child
 from orxtra.agent.tools.tool import Use
@@ -21,28 +21,37 @@ PLANNED = "tasks planned"
 
 async def vet(use: Use, table: dict[str, Json], child: TaskSpec) -> dict[str, Json]:
     task, count = use.task, len(agents_in(child))
-    lead = next(leads_around(task), None)
-    if not (lead and count):  # a subtask of its own, or a wait, is no delegation
+    leads = list(chain_of_command(task))
+    if not (leads and count):  # a subtask of its own, or a wait, is no delegation
         return table
+    lead = leads[0]
     require_right_to_delegate(task, child)
     dead_ends = _dead_ends(task)
     if dead := dead_ends.intersection(child.depends_on):
         raise TaskError(f"nothing was created: it would never start, since {min(dead)} did not complete and will not")
-    most, planned = lead.team.policies.max_tasks, lead.task.scratch.get(PLANNED, 0)
-    if planned + count > most:
-        raise TaskError(f"nothing was created: too many tasks: `max_tasks` allows {most}, and {planned} have been made")
+    _require_room(leads, count)
     if lead.team.stages:
         unfinished = (each for each in task.children.values() if not (each.state.ended or each.name in dead_ends))
         table = in_stages(table, child, lead.team, (each.spec for each in unfinished))
         child = load_child(task, table)
     if lead.team.policies.approve_plan and lead.task is task:
         await _get_approval(use, table, child)
-    use.with_result(lambda: _count(lead, count))
+    use.with_result(lambda: _count(leads, count))
     return table
 
 
-def _count(lead: Lead, tasks: int) -> None:
-    lead.task.scratch[PLANNED] = lead.task.scratch.get(PLANNED, 0) + tasks
+def _require_room(leads: list[Lead], tasks: int) -> None:
+    for lead in leads:
+        most, made = lead.team.policies.max_tasks, lead.task.scratch.get(PLANNED, 0)
+        if made + tasks > most:
+            raise TaskError(
+                f"nothing was created: too many tasks: `max_tasks` allows {most}, and {made} have been made"
+            )
+
+
+def _count(leads: list[Lead], tasks: int) -> None:
+    for lead in leads:
+        lead.task.scratch[PLANNED] = lead.task.scratch.get(PLANNED, 0) + tasks
 
 
 def _dead_ends(task: Task) -> set[str]:

@@ -21,7 +21,6 @@ def passing_on_to(agent):
         ({"topology": "hierarchical", "sub_orchestrators": ["a"], "max_depth": 5}, 2, "its sub_orchestrators"),
         ({"topology": "hierarchical", "sub_orchestrators": ["a", "b"]}, 2, "max_depth of crew is 2"),
         ({"topology": "mesh"}, 2, "max_depth of crew is 2"),
-        ({"topology": "mesh", "max_depth": 1}, 1, "max_depth of crew is 1"),
         ({"topology": "mesh", "max_depth": 5}, 3, "only to another member"),
     ],
 )
@@ -48,6 +47,21 @@ def test_a_member_gains_no_right_by_naming_another_team(project, model):
     crew(project)
 
     assert "shed/plan/walls/part" not in states(project.run())
+
+
+@pytest.mark.parametrize(
+    ("limit", "told"), [({}, "max_depth of crew is 2"), ({"max_depth": 9, "max_tasks": 2}, "allows 2")]
+)
+def test_the_limits_of_a_team_hold_inside_the_team_of_one_of_its_members(project, model, limit, told):
+    project.write("teams/own.toml", '[team]\nname = "own"\nagents = ["b", "c"]\ntopology = "mesh"\nmax_depth = 9')
+    model.agent("planner", passing_on_to("a"))
+    model.agent("a", passing_on_to("b"), team="own", allow=DELEGATING)
+    model.agent("b", passing_on_to("c"), allow=DELEGATING)
+    model.agent("c", [])
+    crew(project, "a", topology="mesh", **limit)
+
+    assert list(states(project.run())) == ["shed", "shed/part", "shed/part/part"]
+    assert told in model.requests_to("b")[-1].results[0]
 
 
 @pytest.fixture
