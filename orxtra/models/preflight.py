@@ -1,13 +1,13 @@
 """What can be known about a run's models before anything is spent."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from difflib import get_close_matches
 
 from orxtra.core.errors import Problem
 from orxtra.core.money import Tokens
 from orxtra.models import catalog
-from orxtra.models.interface import Request
+from orxtra.models.interface import Message, Request, ToolSchema
 from orxtra.models.keys import KEY_VARIABLES, find_key, key_variables, needs_key
 from orxtra.models.prices import highest_cost, is_priced
 from orxtra.models.scripted import SCRIPTED
@@ -35,10 +35,10 @@ def unknown_providers(agents: Iterable[AgentSpec]) -> list[Problem]:
     return problems
 
 
-def worst_case(agent: AgentSpec) -> Decimal | None:
-    """What the agent's smallest request reserves: it always has a tool. None when its first model is unpriced."""
+def worst_case(agent: AgentSpec, messages: Sequence[Message] = (), tools: Sequence[ToolSchema] = ()) -> Decimal | None:
+    """What a request reserves, by default the agent's smallest: it always has a tool. None if its model is unpriced."""
     model = agent.models[0]
-    request = Request(system=agent.system_prompt, messages=(), max_tokens=agent.max_tokens)
+    request = Request(system=agent.system_prompt, messages=messages, tools=tools, max_tokens=agent.max_tokens)
     worst = highest_cost(model, Tokens(most_input(request, model.id) + TOOLS_FRAME, agent.max_tokens))
     return None if worst.unpriced else worst.known_cost
 

@@ -52,6 +52,7 @@ def test_the_overseer_has_its_tools_whatever_its_file_allows_less_those_it_denie
     crew(project)
 
     assert project.run().task("shed").output == "Nothing needs doing."
+    assert "made no plan" in project.events("run.warning")[0].data["message"]
     assert {"read", "grep", "create_workflow", "await_task", "record_decision"} <= model.last.tools.keys()
     assert not {"write", "shell", "write_lesson"} & model.last.tools.keys()
 

@@ -7,7 +7,7 @@ from orxtra.core.money import Tokens
 from orxtra.operations import adaptive
 from tests.adaptive.crews import OBJECTIVE, awaited, crew, obliging, plan, step
 from tests.support.model_server import Answer, Failure, call, end
-from tests.support.project import states
+from tests.support.project import eventually, states
 
 ASK = call("create_inbox_item", question="Which wood?", options=["oak", "pine"], assumed_option="oak", impact="Cost.")
 VERIFY = call("record_assumption", text="The ground is level.", verify=True)
@@ -154,17 +154,24 @@ def test_a_constraint_that_could_not_work_is_refused(project, model, arguments, 
 
 
 def test_advisory_constraints_go_into_prompts_and_a_breach_is_reported_once_and_fails_nothing(project, model):
+    def await_once_it_has_ended(request):
+        """So the Overseer sums up first, and hears of the breach afterwards."""
+        eventually(lambda: any(event.task == "shed/plan" for event in project.events("task.completed")))
+        return call("await_task", name="plan")
+
     script = [
         call("add_constraint", kind="style", tier="advisory", text="Use no nails."),
         call("add_constraint", kind="no_new_files_outside", tier="advisory", paths=["shed/**"]),
         plan(step("walls")),
-        end("Planned."),
+        await_once_it_has_ended,
+        end("It stands."),
         end("Noted."),
     ]
     model.agent("planner", script)
     model.script("builder", [call("write", path="litter", content=""), end("Made.")])
 
-    assert project.run().state == "completed"
+    shed = project.run().task("shed")
+    assert (shed.state, shed.output) == ("completed", "It stands.")
     assert "Use no nails." in model.requests_to("builder")[0].told
     assert "litter is a new file" in model.requests_to("planner")[-1].prompts[1]
     assert causes(project) == ["overseer.advisory"]
@@ -223,7 +230,8 @@ def test_only_a_person_adds_money(project, model, task, amount, run_budget, told
 
 
 def test_it_sleeps_through_a_budget_that_could_not_pay_for_it(project, model):
-    model.script("builder", [Answer("Made.", tokens=Tokens(10, 995_000))])
+    """What is left would pay for its reply, but not for its tools too."""
+    model.script("builder", [Answer("Made.", tokens=Tokens(10, 987_000))])
     project.workflow(
         f'team = "crew"\nbudget = 1\n{WALLS}[[tasks]]\nname = "rest"\ndepends_on = "walls"\ncommand = "true"'
     )

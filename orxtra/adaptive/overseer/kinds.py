@@ -33,13 +33,14 @@ class GoalKind(Kind[PursueGoal]):
             await watch.keep(conversation)
         made = delegated(task)
         raise_for_failures(task, made)
-        trouble = task.scratch.get(TROUBLE)
-        if not made and (cause := trouble or next(reversed(task.scratch.get(REFUSALS, ())), None)):
+        if not made and (cause := task.scratch.get(TROUBLE) or next(reversed(task.scratch.get(REFUSALS, ())), None)):
             task.keep(phase=Phase.READY)  # there is nothing to go on with, so a resume starts afresh
             raise TaskError(f"{watch.overseer.name} made no plan that could run: {cause}")
+        if not made:
+            task.run.warn(f"{watch.overseer.name} made no plan, so no member has worked on the goal", task=task.path)
         done = [child for child in made if child.state is State.COMPLETED]
-        if conversation.progress.ending and not trouble and all(map(is_heard, done)):
-            task.produce(Ending(**conversation.progress.ending).result)
+        if (conclusion := watch.conclusion()) and all(map(is_heard, done)):
+            task.produce(Ending(**conclusion).result)
         else:  # the Overseer spoke before it knew the result
             gather_outputs(task, done, by_name=True)
 

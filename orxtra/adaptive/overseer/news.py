@@ -2,6 +2,7 @@
 
 import json
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from orxtra.agent.children import Children, is_heard, mark_heard
@@ -12,7 +13,6 @@ from orxtra.core.states import Origin, State
 from orxtra.engine import escalation
 from orxtra.engine.task import Task
 from orxtra.engine.waiting import Topic
-from orxtra.models.preflight import worst_case
 from orxtra.spec.agents import AgentSpec
 
 FAILURES = ("task.escalated", "task.precheck_failed")  # the scheduler tells a parent of these itself
@@ -29,10 +29,16 @@ class Item:
     text: str
     child: Task | None = None  # the one that failed
 
+    @property
+    def is_aside(self) -> bool:
+        """The work stands as it is, whether or not the Overseer hears of this."""
+        return self.event.type in (*BUDGETS, "overseer.advisory")
+
 
 class News:
-    def __init__(self, children: Children, overseer: AgentSpec) -> None:
+    def __init__(self, children: Children, overseer: AgentSpec, can_pay_to_hear: Callable[[str], bool]) -> None:
         self._children, self._task, self._overseer = children, children.task, overseer
+        self._can_pay_to_hear = can_pay_to_hear
         self._events, self._after = self._task.run.store.events, self._task.run.row.first_event
         self._pending: deque[Event] = deque()
 
@@ -45,7 +51,9 @@ class News:
                 self._pending.append(event)
         while self._pending:
             event = self._pending[0]
-            if not self._events.is_taken(task.row.id, event.id) and (item := self._item(event)):
+            item = None if self._events.is_taken(task.row.id, event.id) else self._item(event)
+            # An aside that cannot be paid for would only pause a run that might still finish.
+            if item and (not item.is_aside or self._can_pay_to_hear(item.text)):
                 return item
             self._pending.popleft()
         return None
@@ -75,13 +83,9 @@ class News:
         return Item(event, failure_report(child), child)
 
     def _budget(self, event: Event) -> Item | None:
-        """An Overseer that cannot be paid for would only pause a run that might still finish."""
         task, figures = self._task, event.data
         own, other = (f"{path}/" if path else "" for path in (task.path, event.task))
-        budgets, needed = task.run.budgets.enclosing(task, self._overseer), worst_case(self._overseer) or 0
         if self._children.scheduler.finished or not (own.startswith(other) or other.startswith(own)):
-            return None
-        if any(each.reserves and each.spent + needed > each.amount for each in budgets):
             return None
         changes = self._events.reaching(task.run.id, ["budget.changed"], after=event.id)
         if any(each.data["scope"] == figures["scope"] for each in changes):

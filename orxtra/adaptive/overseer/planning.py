@@ -19,6 +19,7 @@ from orxtra.spec.plan import AwaitEvent, OwnSubtask, TaskSpec
 
 REFUSALS = "plans refused"  # why each was, since the last that was accepted
 MOST_REFUSALS = 5
+CONCLUSION = "the Overseer's conclusion"  # how an earlier turn ended, if it has learned nothing of the work since
 
 HOW_TO_PLAN = """\
 Plan the work with create_workflow, for the agents that it lists. Then either call await_task and end with the result, \
@@ -83,8 +84,9 @@ def planning_tools(children: Children, guide: OverseerGuide, news: News) -> list
 
     @tool(name=SOME_TEXT)
     async def await_task(use: Use, name: str) -> str:
-        """Wait until a task that you made has ended. You get its output or, if it failed, what went wrong. If
-        something else needs you first, you are told of that instead."""
+        """Wait until a task that you made has ended. You get its output or, if it failed, what went wrong. To go on
+        after a failure, plan what is left under a new name. If something else needs you first, you are told of that
+        instead."""
         child = children.named(name)
 
         def is_over() -> bool:
@@ -97,6 +99,7 @@ def planning_tools(children: Children, guide: OverseerGuide, news: News) -> list
             await oversee(task, lambda: is_over() or news.next(), TOPICS)
             await task.run.slots.hold(task)
         use.with_result(lambda: mark_heard(child))
+        use.with_result(lambda: task.scratch.discard(CONCLUSION))
         return failure_report(child) if child.state.failed else children.report(child)
 
     makers = [each for each in delegation_tools(children, guide) if each.name != await_task.name]

@@ -6,17 +6,20 @@ All its turns are one conversation, which belongs to the task that names the tea
 from orxtra.adaptive.leads import as_lead
 from orxtra.adaptive.overseer.governance import GOVERNANCE_TOOLS
 from orxtra.adaptive.overseer.news import TOPICS, Item, News
-from orxtra.adaptive.overseer.planning import REFUSALS, OverseerGuide, planning_tools
+from orxtra.adaptive.overseer.planning import CONCLUSION, REFUSALS, OverseerGuide, planning_tools
 from orxtra.agent import briefing
 from orxtra.agent.boundaries import Boundaries
 from orxtra.agent.children import Children
 from orxtra.agent.conversation import Conversation
 from orxtra.agent.loop import converse
-from orxtra.agent.tools.toolbox import allows
+from orxtra.agent.tools.commands import git_tool
+from orxtra.agent.tools.toolbox import READING, Toolbox, allows
 from orxtra.core.data import Json
 from orxtra.core.errors import TaskError
 from orxtra.core.states import Origin
 from orxtra.engine.waiting import oversee
+from orxtra.models.interface import Prompt
+from orxtra.models.preflight import worst_case
 
 CONVERSATION = "the Overseer's conversation"
 TROUBLE = "the Overseer's last turn failed"
@@ -37,32 +40,53 @@ class Watch:
         lead = as_lead(self._task)
         assert lead and lead.overseer
         self.overseer, self.guide = lead.overseer, OverseerGuide(children)
-        self._news, self._boundaries = News(children, self.overseer), Boundaries(self._task, output_schema)
+        self._news = News(children, self.overseer, self._can_pay_to_hear)
+        self._boundaries = Boundaries(self._task, output_schema)
         tools = [*planning_tools(children, self.guide, self._news), *GOVERNANCE_TOOLS]
         self._tools = [each for each in tools if allows(self.overseer.tools, each.name)]
+        self._conversation: Conversation | None = None
 
     async def keep(self, conversation: Conversation | None = None) -> None:
         """Return when every child has ended and no news is left. With no conversation, the first news begins one."""
         task, news = self._task, self._news
         if conversation is None and (kept := task.memo.get(CONVERSATION)):
             conversation = Conversation(task, kept)
+        self._conversation = conversation
         while True:
-            if conversation and not conversation.progress.ending:
-                await self._take_turn(conversation)
+            if self._conversation and not self._conversation.progress.ending:
+                await self._take_turn(self._conversation)
             await oversee(task, lambda: self._scheduler.finished or news.next(), TOPICS)
             if item := news.next():
-                with task.transaction():
-                    conversation, opening = (conversation, "") if conversation else self._introduce()
-                    conversation.begin_turn(conversation.progress.turn, opening + _told(item))
-                    task.scratch.discard(TROUBLE)
-                    news.take(item)
+                self._wake(item)
             elif self._scheduler.finished:
                 return
 
-    def _introduce(self) -> tuple[Conversation, str]:
+    def conclusion(self) -> Json:
+        """How it ended its turn on the work. Its answer to a later aside does not take the place of that."""
+        scratch = self._task.scratch
+        last = self._conversation.progress.ending if self._conversation and not scratch.get(TROUBLE) else None
+        return scratch.get(CONCLUSION) or last
+
+    def _wake(self, item: Item) -> None:
+        task, opening = self._task, ""
+        with task.transaction():
+            task.scratch[CONCLUSION] = self.conclusion() if item.is_aside else None
+            task.scratch.discard(TROUBLE)
+            if self._conversation is None:
+                self._conversation, opening = Conversation.start(task, self.overseer, "overseer"), self._introduction()
+                task.memo[CONVERSATION] = self._conversation.id
+            self._conversation.begin_turn(self._conversation.progress.turn, opening + _told(item))
+            self._news.take(item)
+
+    def _can_pay_to_hear(self, news: str) -> bool:
+        told = self._conversation.messages if self._conversation else [Prompt(self._introduction())]
+        tools = Toolbox(self.overseer.tools, [*READING, git_tool(False), *self._tools, *self._boundaries.tools()])
+        needed = worst_case(self.overseer, [*told, Prompt(news)], tools.schemas) or 0
+        budgets = self._task.run.budgets.enclosing(self._task, self.overseer)
+        return not any(each.reserves and each.spent + needed > each.amount for each in budgets)
+
+    def _introduction(self) -> str:
         task = self._task
-        conversation = Conversation.start(task, self.overseer, "overseer")
-        task.memo[CONVERSATION] = conversation.id
         about = f"{task.path or task.name}. {task.spec.description}".strip()
         states = "\n".join(f"- {child.path}: {child.state}" for child in task.children.values())
         parts = [
@@ -71,7 +95,7 @@ class Watch:
             *briefing.constraints(task),
             *briefing.lessons(task, f"{about} {' '.join(task.children)}"),
         ]
-        return conversation, "\n\n".join([*parts, "## What has happened\n"])
+        return "\n\n".join([*parts, "## What has happened\n"])
 
     async def _take_turn(self, conversation: Conversation) -> None:
         """A turn that fails is over, but the work that is under way need not suffer for it."""
