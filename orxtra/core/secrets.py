@@ -56,11 +56,12 @@ class Secrets:
 
 
 def _spellings(value: str) -> set[str]:
-    """A value as it is, as it reads inside JSON, and without the line end that outputs lose.
+    """A value as it is, as JSON or a Python error quotes it, and without the line end that outputs lose.
 
     Also each long line of a key that has several, since a diff or a search puts other text between them.
     """
-    spellings = {value, json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1], value.strip()}
+    quoted = (json.dumps(value), json.dumps(value, ensure_ascii=False), repr(value))
+    spellings = {value, value.strip(), *(each[1:-1] for each in quoted)}
     spellings.update(line for line in map(str.strip, value.splitlines()) if len(line) >= SHORTEST_MASKED_LINE)
     return {each for each in spellings if len(each) >= SHORTEST_MASKED}
 

@@ -207,6 +207,13 @@ def test_no_secret_reaches_the_state_file(project, monkeypatch):
     assert b"hunter2" not in (project.folder / ".orxtra/state.db").read_bytes()
 
 
+def test_a_secret_is_masked_as_a_python_error_quotes_it(project, monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", 'a"b\\c-0123456789')
+    project.write("steps.py", "import os\ndef connect(context): int(os.environ['DB_PASSWORD'])")
+    project.workflow('[[tasks]]\nname = "connect"\ncallable = "steps:connect"')
+    assert project.run().task("connect").error.endswith("'[secret masked]'")
+
+
 def test_a_secret_must_be_set_and_may_not_be_an_input(project, monkeypatch):
     monkeypatch.setenv("DEPLOY_TOKEN", "hunter2-hunter2")
     project.workflow('secrets = "DATABASE_URL"\n[inputs]\nkey = {}\n[[tasks]]\nname = "a"\ncommand = "echo {key}"')
