@@ -1,14 +1,15 @@
 """Fitting a run's stored tasks to a plan that has changed."""
 
-from orxtra.core.states import Origin
+from orxtra.core.states import Origin, Phase
 from orxtra.engine.rewinding import Again
 from orxtra.engine.rounds import reset, retire
 from orxtra.engine.task import Task
 from orxtra.engine.tree import KIND_NAMES, insert_rows, planned_children, written_spec
 from orxtra.spec.changes import changed_keys
-from orxtra.spec.plan import TaskSpec
+from orxtra.spec.plan import TaskSpec, WorkflowCheck
 
 NEVER_AGAIN = {"constraints", "team"}  # they bear on what is still to do
+LISTED = "listed"  # in the scratch of a `for_each` that has read its items
 
 
 def refit(task: Task, new: TaskSpec, wanted: dict[int, Again]) -> None:
@@ -19,9 +20,15 @@ def refit(task: Task, new: TaskSpec, wanted: dict[int, Again]) -> None:
     old, changed = task.spec, changed_keys(task.spec, new) - NEVER_AGAIN
     if task.parent is None:  # the run keeps the inputs that it began with, whatever the root now declares
         changed -= {"action", "name"}
-    if changed - {"output", "postchecks", "setup", "teardown"}:
+    entered = task.kind.container and task.phase is not Phase.ENTRY
+    if entered and not any(isinstance(check, WorkflowCheck) for check in old.prechecks):  # those have rows to redo
+        changed -= {"prechecks"}  # it is past that gate, and its children's work stands
+    if changed - {"output", "items", "postchecks", "setup", "teardown"}:
         wanted[task.row.id] = Again.ALL
         reset(task)
+    elif "items" in changed:
+        wanted[task.row.id] = Again.ENDING
+        task.scratch.discard(LISTED)
     elif changed & {"output", "postchecks"}:
         wanted[task.row.id] = Again.ENDING if "output" in changed else Again.CHECKS
     if (type(old.action), old.depends_on) != (type(new.action), new.depends_on):

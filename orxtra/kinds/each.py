@@ -2,7 +2,8 @@
 
 from orxtra.core.data import Json
 from orxtra.core.states import Origin
-from orxtra.engine.rounds import reset_children
+from orxtra.engine.reloading import LISTED
+from orxtra.engine.rounds import reset_children, retire
 from orxtra.engine.services import Kind
 from orxtra.engine.task import Task
 from orxtra.engine.tree import add_children
@@ -20,16 +21,24 @@ class EachKind(Kind[RunEach]):
         reset_children(task)
 
     async def perform(self, task: Task, action: RunEach) -> None:
-        if not task.scratch.get("listed"):
+        if not task.scratch.get(LISTED):
             items = task.run.secrets.mask_data(await _read_items(task, action))
-            with task.transaction():
-                named = {f"{task.name}[{number}]": item for number, item in enumerate(items)}
-                add_children(task, action.each, Origin.ITEM, named)
-                task.scratch["listed"] = True
+            _fit_children(task, action, {f"{task.name}[{number}]": item for number, item in enumerate(items)})
         children = [child for child in task.children.values() if child.row.origin is Origin.ITEM]
         await run_children(task, children)
         gather_outputs(task, children, by_name=False)
         raise_for_failures(task, children)
+
+
+def _fit_children(task: Task, action: RunEach, items: dict[str, Json]) -> None:
+    """When a reload has changed the list, a child that still has the same item keeps its result."""
+    with task.transaction():
+        old = task.children.items()
+        retire(task, [child for name, child in old if name not in items or repr(items[name]) != repr(child.row.source)])
+        new = {name: item for name, item in items.items() if name not in task.children}
+        add_children(task, action.each, Origin.ITEM, new)
+        task.children = {name: task.children[name] for name in items}
+        task.scratch[LISTED] = True
 
 
 async def _read_items(task: Task, action: RunEach) -> list[Json]:

@@ -14,7 +14,7 @@ _KEYS = [each.name for each in fields(TaskSpec) if each.name not in _NOT_WHAT_IT
 
 
 def changed_keys(old: TaskSpec, new: TaskSpec) -> set[str]:
-    """Names of fields, and "output" for a group's. Its children and its items are not compared: ask of each."""
+    """Names of fields, "output" for a group's, and "items" for a list. Children are not compared: ask of each."""
     changed = {key for key in _KEYS if _differ(getattr(old, key), getattr(new, key))}
     before, after = old.action, new.action
     if isinstance(before, RunGroup) and isinstance(after, RunGroup):
@@ -22,7 +22,9 @@ def changed_keys(old: TaskSpec, new: TaskSpec) -> set[str]:
             changed.add("output")
         before, after = (replace(group, children={}, output=None) for group in (before, after))
     elif isinstance(before, RunEach) and isinstance(after, RunEach):
-        before = replace(before, each=after.each)
+        if _differ(before.items, after.items):
+            changed.add("items")
+        before = after
     return changed | {"action"} if _differ(before, after) else changed
 
 

@@ -52,6 +52,7 @@ def test_from_takes_dependents_and_ancestors_checks_with_it(project):
         ('name = "link"', 'name = "link"\ndescription = "x"\nretry = 3\ntimeout = 9\nbudget = 1', []),
         ("echo link", "true; echo link", ["link", "check", "ship"]),
         ("echo check", "true; echo check", ["check", "ship"]),
+        ('name = "build"', 'name = "build"\nprechecks.commands = "true"', []),
         ('name = "docs"', 'name = "manual"', ["docs", "check", "ship"]),
         ('name = "build"', 'name = "build"\nenv = { A = "1" }', ["compile", "link", "docs", "check", "ship"]),
         ('command = "echo ship >> log"', 'subtasks = [{ name = "up", command = "echo up >> log" }]', ["up"]),
@@ -64,6 +65,16 @@ def test_reload_runs_again_only_what_has_changed(project, old, new, again):
     project.workflow(BUILD.replace(old, new))
     assert repeated(project, reload=True) == again
     assert repeated(project, reload=True) == []
+
+
+def test_reload_keeps_the_items_that_a_changed_list_still_has(project):
+    text = '[[tasks]]\nname = "each"\nfor_each = {}\ncommand = "echo {{item}} | tee -a log"'
+    project.workflow(text.format(["a", "b", "c"]))
+    project.run()
+    for items, again in [("axcd", "xd"), ("ax", ""), ("axc", "c")]:
+        project.workflow(text.format(list(items)))
+        assert repeated(project, reload=True) == list(again)
+        assert project.resume().task("each").output == list(items)
 
 
 def test_reload_checks_again_what_a_wrong_check_failed(project):

@@ -87,7 +87,7 @@ def test_byte_order_marks_and_line_ends_change_nothing(author, plan, line_end):
         ("agents/coder.toml", "brief", "thorough", {"work": {"action"}}),
         ("notes/é.md", "two", "three", {"work": {"action"}}),
         ("flows/main.toml", "lint", "lint --strict", {"work": {"postchecks"}}),
-        ("flows/main.toml", '["a"]', '["b"]', {"each": {"action"}}),
+        ("flows/main.toml", '["a"]', '["b"]', {"each": {"items"}}),
         ("flows/main.toml", "first", "second", {"group": {"output"}}),
     ],
 )
