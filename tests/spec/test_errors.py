@@ -133,6 +133,11 @@ def test_files_that_multiply_their_tasks_are_stopped_at_the_limit(author):
     assert f"{MAX_TASKS:,} tasks" in author.problem(name="0.toml").message
 
 
+def test_a_file_of_too_many_tasks_is_refused_before_it_is_parsed(author):
+    problem = author.problem("[[tasks]]\n" * (MAX_TASKS + 1) + "not TOML")
+    assert f"{MAX_TASKS:,} tasks" in problem.message and problem.line > MAX_TASKS
+
+
 def test_data_nested_without_end_is_refused(author):
     assert "too deeply" in author.problem(COMMAND + "for_each = " + "[" * 2000 + "]" * 2000).message
     assert "deeper" in author.problem(TASK + 'wait_for = "x"\nmatch' + ".a" * 2000 + " = 1").message

@@ -11,7 +11,7 @@ from orxtra.core.records import record
 from orxtra.spec.agents import TeamSpec
 from orxtra.spec.plan import RunGroup
 from orxtra.spec.reading.files import Files
-from orxtra.spec.reading.report import Place
+from orxtra.spec.reading.report import TOO_MANY_TASKS, Place
 
 if TYPE_CHECKING:
     from orxtra.spec.building.library import Library
@@ -41,7 +41,7 @@ class Load:
     def count(self, tasks: int, place: Place) -> None:
         self.tasks += tasks
         if self.tasks > MAX_TASKS:
-            place.error(f"the workflow has more than the limit of {MAX_TASKS:,} tasks")
+            place.error(TOO_MANY_TASKS)
             raise self.files.report.refusal()
 
 

@@ -5,16 +5,21 @@ import tomllib
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from orxtra.core.data import Json
 from orxtra.core.errors import Problem, Refused
+from orxtra.core.limits import MAX_TASKS
 from orxtra.core.records import record
 
 if TYPE_CHECKING:
     from orxtra.spec.reading.lines import KeyPath, Lines
 
 FORMAT_VERSION = 1
+TOO_MANY_TASKS = f"the workflow has more than the limit of {MAX_TASKS:,} tasks"
+
+_TASK_HEADER = re.compile(r"^[ \t]*+\[\[tasks(?:\.subtasks)*+\]\]", re.M)
 
 # Looking for near misses stops after this many comparisons, or thousands of errors among thousands of tasks would hang.
 _MOST_COMPARISONS = 30_000
@@ -38,6 +43,10 @@ class Report:
 
     def parse(self, file: str, text: str) -> "Place | None":
         """The top of a TOML file, or None after reporting why it cannot be read."""
+        # Counted first, since parsing so many takes seconds.
+        if excess := next(islice(_TASK_HEADER.finditer(text), MAX_TASKS, None), None):
+            self.problems.append(Problem(TOO_MANY_TASKS, file, text.count("\n", 0, excess.start()) + 1))
+            return None
         try:
             data = tomllib.loads(text)
         except ValueError as error:
