@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,7 +16,7 @@ from orxtra import __version__
 from orxtra.cli import hints
 from orxtra.cli.commands import COMMANDS
 from orxtra.cli.common import Place, out, print_json, show_problems
-from orxtra.core.errors import OrxtraError, Refused
+from orxtra.core.errors import OrxtraError, Refused, Unavailable
 from orxtra.views.screen import prepare_streams
 
 
@@ -82,12 +83,17 @@ def invoke(args: Sequence[str]) -> int:
         return _report(hints.refusal(error), args)
     except OrxtraError as error:
         return _report(error, args)
+    except OSError as error:  # the machine's trouble, as when typer cannot write the help
+        with suppress(Unavailable):
+            out.write("")  # drops what is stuck in the stream
+        return _report(Unavailable(f"the system reports an error: {error}"), args)
 
 
 def _report(error: OrxtraError, args: Sequence[str]) -> int:
     # Read from the arguments, since the error may be that they could not be parsed.
     if "--json" in args:
-        print_json({"errors": error.problems})
+        with suppress(Unavailable):
+            print_json({"errors": error.problems})
     show_problems(error.problems)
     return error.exit_code
 

@@ -2,24 +2,27 @@
 
 import asyncio
 import signal
+import time
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
 STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+ECHO = 1.0  # `timeout` and `uv run` can deliver one signal twice, within this many seconds
 
 
 def until_signal(work: Coroutine[Any, Any, Result]) -> tuple[Result | None, int | None]:
     """Run the work, and give its result or else the exit code for the signal that stopped it."""
-    received: list[int] = []
+    received: list[tuple[int, float]] = []  # each signal, and when it came
 
     async def guarded() -> Result | None:
         task = asyncio.ensure_future(work)
 
         def stop(number: int) -> None:
-            received.append(number)
-            task.cancel()  # a second signal also cuts the tidying short
+            if not received or time.monotonic() - received[0][1] >= ECHO:
+                received.append((number, time.monotonic()))
+                task.cancel()  # a second signal also cuts a `teardown` short
 
         for number in STOPPING:
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as `nohup` leaves it
@@ -32,4 +35,4 @@ def until_signal(work: Coroutine[Any, Any, Result]) -> tuple[Result | None, int 
             return None
 
     result = asyncio.run(guarded())
-    return result, 128 + received[0] if received and result is None else None
+    return result, 128 + received[0][0] if received and result is None else None

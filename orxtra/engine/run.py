@@ -16,6 +16,7 @@ from orxtra.engine.ledger import Ledger
 from orxtra.engine.services import Services
 from orxtra.engine.slots import Slots
 from orxtra.engine.task import Task
+from orxtra.engine.timeouts import Patience
 from orxtra.engine.tree import load_tree
 from orxtra.engine.waiting import Waits
 from orxtra.spec.plan import Plan
@@ -71,6 +72,7 @@ class Run:
         self.stopping: Stop | None = None
         self.fault: BaseException | None = None
         self.cleanup = AsyncExitStack()  # closed when the owner leaves
+        self.patience = Patience()
         self._shared: dict[object, Any] = {}
 
         self.size = self.ended = 0  # counts of tasks, the root apart

@@ -37,7 +37,7 @@ class Scheduler:
         if self._running:
             for task in self._running:
                 task.stop()
-            await to_the_end(self._drained.wait())
+            await to_the_end(self._drained.wait(), None if self._parent else self._run.patience.lose)
 
     def add(self, tasks: Iterable[Task], *, held: bool = False) -> None:
         """Take charge of these, in whatever state they are. A held one does not start before `release`."""

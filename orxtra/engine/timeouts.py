@@ -1,7 +1,7 @@
-"""Time limits on attempts, and the clearing up that no limit may cut short."""
+"""Time limits on attempts, and the clearing up that only a person may cut short."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
@@ -57,15 +57,49 @@ def clocks_stopped(task: "Task") -> Iterator[None]:
             clock.follow(task.state)
 
 
-async def to_the_end(work: Awaitable[object]) -> None:
-    """Finish the work even if cancelled meanwhile, and only then let the cancellation go on."""
+class Patience:
+    """A user's own clearing up may take as long as it likes, until they interrupt the run a second time."""
+
+    def __init__(self) -> None:
+        self._limits: set[asyncio.Timeout] = set()
+        self._lost = False
+
+    def lose(self) -> None:
+        self._lost = True
+        while self._limits:
+            self._limits.pop().reschedule(0)
+
+    @asynccontextmanager
+    async def lasting(self) -> AsyncIterator[None]:
+        """Once it is lost, the block raises `TaskError`."""
+        cut_short = TaskError("the run was interrupted a second time")
+        if self._lost:
+            raise cut_short
+        try:
+            async with asyncio.timeout(None) as limit:
+                self._limits.add(limit)
+                try:
+                    yield
+                finally:
+                    self._limits.discard(limit)
+        except TimeoutError:
+            raise cut_short from None
+
+
+async def to_the_end(work: Awaitable[object], when_pressed: Callable[[], None] | None = None) -> None:
+    """Finish the work even if cancelled meanwhile, and only then let the cancellation go on.
+
+    `when_pressed` is called if that is not the first cancellation of the current task.
+    """
     future = asyncio.ensure_future(work)
     cancelled = None
     while not future.done():
         try:
             await asyncio.wait([future])
         except asyncio.CancelledError as error:
-            cancelled = error
+            cancelled, current = error, asyncio.current_task()
+            if when_pressed and current and current.cancelling() > 1:
+                when_pressed()
     future.result()
     if cancelled:
         raise cancelled

@@ -37,7 +37,9 @@ class Setup(Safeguard):
             for line in task.spec.teardown if entered else ():
                 transcript = Transcript(merged=True)
                 try:
-                    if code := await task.run.executor.run(task.place(), command_for(task, line), transcript):
+                    async with task.run.patience.lasting():
+                        code = await task.run.executor.run(task.place(), command_for(task, line), transcript)
+                    if code:
                         raise TaskError(why_it_failed(task, code, transcript))
                 except (TaskError, WorkLost) as error:
                     task.run.warn(f"teardown `{line.written}` failed: {error}", task=task.path)

@@ -30,6 +30,15 @@ def test_a_signal_stops_the_work_and_says_how_to_go_on(project, orxtra, number):
     assert project.lines("log") == ["first", "teardown", "teardown"]
 
 
+def test_a_later_signal_ends_a_teardown_that_hangs(project):
+    write(project, command("done"), teardown=[f"echo $$ >> pids; {block_until('never')}", "touch next"])
+    running = project.start("run", "workflow.toml")
+    eventually(lambda: project.lines("pids"))
+    eventually(lambda: running.process.terminate() or "interrupted a second time" in running.printed()[1])
+    running.wait()
+    assert not is_alive(project.lines("pids")[0]) and not project.has("next")
+
+
 def test_under_nohup_a_closed_terminal_stops_nothing(project):
     running = start_blocked(project, program=["nohup", COMMAND])
     running.process.send_signal(signal.SIGHUP)
@@ -74,6 +83,11 @@ def test_a_run_on_a_cluster_shows_its_workers_and_is_told_to_resume_there(projec
 def shell(project, line):
     done = subprocess.run(["bash", "-c", line], cwd=project.folder, capture_output=True, text=True, timeout=PATIENCE)
     return done.stdout + done.stderr
+
+
+def test_help_that_cannot_be_written_is_one_line_of_error(project):
+    code, error = shell(project, "orxtra --help 1</dev/null; echo $?").splitlines()
+    assert code == "6" and error.startswith("error: ")
 
 
 def test_a_run_goes_on_when_its_readers_have_left(project):
