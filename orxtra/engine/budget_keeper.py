@@ -51,6 +51,7 @@ class BudgetKeeper:
         self._in_flight: dict[str, Decimal] = defaultdict(Decimal)
         self._settled = asyncio.Event()
         self._in_grace: set[tuple[str, Decimal]] = set()  # by scope and amount
+        self.starved: set[Task] = set()  # each task that a budget has failed, and those around it under that budget
 
     def enclosing(self, task: Task, agent: AgentSpec | None = None) -> list[Budget]:
         """The budgets that apply to what `agent` spends on the task, as they stand, innermost first."""
@@ -170,6 +171,7 @@ class BudgetKeeper:
             if budget.policy not in ("fail", "cancel_all"):
                 self._ask_for_more(budget, standing)
         if budget.policy == "fail":
+            self.starved.update(each for each in task.lineage() if budget.holder in each.lineage())
             raise TaskError(standing, final=True)
 
         def changed() -> bool:

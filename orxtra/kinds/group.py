@@ -71,4 +71,5 @@ def raise_for_failures(task: Task, children: Sequence[Task]) -> None:
     lines = [f"{name} failed: {shorten(cause, 500)}" for name, cause in causes]
     if len(failed) > len(lines):
         lines.append(f"and {len(failed) - len(lines):,} more")
-    raise TaskError("\n".join(lines))
+    starved = task.run.budgets.starved  # another round would meet the same budget
+    raise TaskError("\n".join(lines), final=task in starved and not starved.isdisjoint(failed))

@@ -328,3 +328,17 @@ def test_validate_warns_of_a_budget_that_can_do_no_good(project, coder):
     for name, expected in [("unmetered.toml", "budget"), ("workflow.toml", "$0.01")]:
         ended = project.cli("validate", name)
         assert expected in ended.stdout + ended.stderr
+
+
+def test_a_group_whose_budget_failed_a_task_starts_no_new_round(project):
+    project.workflow("""
+        [[tasks]]
+        name = "loop"
+        budget = 1
+        budget_policy = "fail"
+        retry = 3
+        backoff = 0
+        subtasks = [{ name = "spend", for_each = [1, 2], max_concurrency = 1, command = "echo 1", cost = "{output}" }]
+    """)
+    loop = project.run().task("loop")
+    assert (loop.state, loop.attempts) == ("escalated", 1)
