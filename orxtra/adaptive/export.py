@@ -1,9 +1,7 @@
 """Writing what an Overseer planned as a workflow file that needs no planner."""
 
 import tomllib
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
 
@@ -14,38 +12,23 @@ from orxtra.core.data import Json
 from orxtra.core.errors import NotFound, Refused
 from orxtra.core.states import Origin, State
 from orxtra.engine.constraints import ADDED, added_constraint
-from orxtra.engine.tree import planned_children, written_spec
-from orxtra.spec.agents import TeamSpec
-from orxtra.spec.delegated import load_delegated
+from orxtra.engine.outline import Outline, outline
+from orxtra.engine.tree import planned_children
 from orxtra.spec.loading import load_stored
 from orxtra.spec.placeholders import escape
 from orxtra.spec.plan import AwaitEvent, CommandCheck, Constraint, PursueGoal, RunAgent, RunEach, RunGroup, TaskSpec
 from orxtra.spec.template import Template
 from orxtra.store.runs import RunRow
 from orxtra.store.store import Store
-from orxtra.store.tasks import Memo, TaskRow
+from orxtra.store.tasks import Memo
 
 Table = dict[str, Json]
-
-
-@dataclass
-class Node:
-    """A stored task with its plan."""
-
-    row: TaskRow
-    spec: TaskSpec
-    children: dict[str, "Node"]
-
-    def all(self) -> Iterator["Node"]:
-        yield self
-        for child in self.children.values():
-            yield from child.all()
 
 
 def export(store: Store, run: RunRow, workspace: Path, path: str | None) -> str:
     """The run's workflow with each objective written out or, with a `path`, that one objective as a workflow."""
     definition = store.runs.definition(run)
-    root = _tree(store, run, load_stored(definition, workspace=workspace).root)
+    root = outline(store, run.id, load_stored(definition, workspace=workspace).root)
     objectives = {each.row.path: each for each in root.all() if isinstance(each.spec.action, PursueGoal)}
     exporter = _Exporter(store)
     if not objectives:
@@ -61,7 +44,7 @@ def export(store: Store, run: RunRow, workspace: Path, path: str | None) -> str:
         exporter.set_constraints(heading, objectives[path].spec.constraints, objectives[path])
     else:
         raise NotFound(f"run {run.id} has no objective {path!r}; it has {', '.join(list(objectives)[:20])}")
-    text = tomli_w.dumps({"format_version": 1} | document, multiline_strings=True)
+    text = tomli_w.dumps({"format_version": 1, "workflow": {}} | document, multiline_strings=True)
     return f"# Exported from run {run.id}.\n{text}"
 
 
@@ -70,7 +53,7 @@ class _Exporter:
         self._store = store
         self.written: set[str] = set()
 
-    def rewrite(self, table: Table, tasks: list[Table], spec: TaskSpec, node: Node | None) -> None:
+    def rewrite(self, table: Table, tasks: list[Table], spec: TaskSpec, node: Outline | None) -> None:
         """Change a written task's table in place. Inside a `for_each` it stands for no one stored task."""
         if isinstance(spec.action, RunEach):
             spec, node = spec.action.each, None
@@ -81,13 +64,14 @@ class _Exporter:
             table.pop("team", None)
         if "goal" in table and node:
             table.setdefault("description", table.pop("goal"))
+            table.pop("output_schema", None)  # it was for the Overseer's answer
             table["subtasks"] = self.plan_of(node)
             self.written.add(node.row.path)
         for each in tasks:
             name = each["name"]
             self.rewrite(each, each.get("subtasks", []), planned_children(spec)[name], node and node.children[name])
 
-    def set_constraints(self, table: Table, written: Sequence[Constraint], node: Node | None) -> None:
+    def set_constraints(self, table: Table, written: Sequence[Constraint], node: Outline | None) -> None:
         """With the team gone, each needs its own command. Those that the Overseer enforced are kept too."""
         constraints = list(written)
         if node and (team := node.spec.team):
@@ -96,7 +80,7 @@ class _Exporter:
         if constraints:
             table["constraints"] = list(map(_constraint, constraints))
 
-    def plan_of(self, objective: Node) -> list[Table]:
+    def plan_of(self, objective: Outline) -> list[Table]:
         made = [child for child in objective.children.values() if child.row.origin is Origin.DELEGATED]
         kept = [(child, table) for child in made if (table := self._table(child, superseded=False))]
         if not kept:
@@ -112,7 +96,7 @@ class _Exporter:
                 table["depends_on"] = depends_on
         return [table for _, table in kept]
 
-    def _table(self, node: Node, *, superseded: bool) -> Table | None:
+    def _table(self, node: Outline, *, superseded: bool) -> Table | None:
         """Of a plan that another took the place of, only what completed is kept."""
         spec, table = node.spec, dict[str, Json](name=node.row.name)
         superseded = superseded or node.row.tolerated or node.row.state is State.SKIPPED
@@ -133,25 +117,6 @@ class _Exporter:
             table |= {"wait_for": spec.action.type, "timeout": spec.timeout}
         table |= {"depends_on": list(spec.depends_on), "postchecks": checks and {"commands": checks}}
         return {key: value for key, value in table.items() if value}
-
-
-def _tree(store: Store, run: RunRow, root: TaskSpec) -> Node:
-    rows = defaultdict(list)
-    for row in store.tasks.current(run.id):
-        rows[row.parent_id].append(row)
-
-    def grow(row: TaskRow, spec: TaskSpec, team: TeamSpec | None) -> Node:
-        node, team = Node(row, spec, {}), spec.team or team
-        for each in () if isinstance(spec.action, RunAgent) else rows[row.id]:  # an agent's children are its own affair
-            if each.origin is Origin.DELEGATED:
-                inner: TaskSpec | None = load_delegated(each.source, team=team, siblings=node.children)
-            else:
-                inner = written_spec(spec, each.name, each.origin)
-            assert inner
-            node.children[each.name] = grow(each, inner, team)
-        return node
-
-    return grow(rows[None][0], root, None)
 
 
 def _written(prompt: Template) -> str:

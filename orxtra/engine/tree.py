@@ -55,7 +55,7 @@ def planned_children(spec: TaskSpec) -> dict[str, TaskSpec]:
 def load_tree(run: "Run") -> Task:
     rows = run.store.tasks.current(run.id)
     root = Task(run, run.plan.root, next(rows), None)
-    _attach(root, _by_parent(list(rows)))
+    _attach(root, by_parent(list(rows)))
     return root
 
 
@@ -70,7 +70,7 @@ def add_children(parent: Task, spec: TaskSpec, origin: Origin, sources: dict[str
     with parent.transaction():
         for name, source in sources.items():
             row, *below = insert_rows(run.store, run.id, parent.row, name, spec, origin, source)
-            children.append(_adopt(parent, spec, row, _by_parent(below)))
+            children.append(_adopt(parent, spec, row, by_parent(below)))
         parent.emit("task.children_added", count=len(children))
     return children
 
@@ -81,7 +81,7 @@ def team_of(task: Task) -> TeamSpec | None:
     return next((team for team in teams if team), None)
 
 
-def _by_parent(rows: Sequence[TaskRow]) -> dict[int | None, list[TaskRow]]:
+def by_parent(rows: Sequence[TaskRow]) -> dict[int | None, list[TaskRow]]:
     found = defaultdict(list)
     for row in rows:
         found[row.parent_id].append(row)

@@ -10,10 +10,11 @@ from orxtra.core.data import Json
 from orxtra.core.errors import Refused
 from orxtra.core.states import RunState
 from orxtra.core.summary import RunSummary
-from orxtra.operations import summaries
+from orxtra.engine.outline import outline
+from orxtra.operations import adaptive, summaries
 from orxtra.operations.session import Session, operation
 from orxtra.spec.loading import load_stored
-from orxtra.spec.plan import Definition, Plan
+from orxtra.spec.plan import Definition, Plan, TaskSpec
 from orxtra.store import overview as stored
 from orxtra.store.inbox import LARGEST_ID
 from orxtra.store.jobs import Jobs
@@ -38,7 +39,9 @@ class Overview:
     run: RunSummary
     standing: Standing
     inputs: dict[str, Json]
-    plan: Plan | None  # None if its stored definition no longer loads
+    specs: dict[str, TaskSpec]  # by path; none if its stored definition no longer loads
+    agents: dict[str, str]
+    decisions: list[adaptive.Decision]
     spans: dict[str, list[stored.Span]]
     stints: list[tuple[float, float]]  # from when until when a process was running it
     last_words: dict[str, str | None]
@@ -49,12 +52,14 @@ def overview(session: Session, run: str) -> Overview:
     store = session.existing_store
     with store.db.snapshot():
         row, now = store.runs.find(run), time.time()
-        summary, definition = summaries.status(session, row.id), store.runs.definition(row)
+        summary = summaries.status(session, row.id, brief=True)
         return Overview(
             run=summary,
             standing=standing(session, row.id),
             inputs=row.inputs,
-            plan=_plan(session.workspace, definition.entry, tuple(definition.files.items()), definition.rehearsal),
+            specs=_specs(store, row, session.workspace),
+            agents=stored.agents(store.db, row.id),
+            decisions=adaptive.decisions(session, row.id),
             spans=stored.spans(store.db, row.id),
             stints=_stints(store, row, now if summary.state is RunState.RUNNING else None),
             last_words=stored.last_words(store.db, row.id, LAST_CHARACTERS),
@@ -89,9 +94,15 @@ def _stints(store: Store, run: RunRow, now: float | None) -> list[tuple[float, f
     return stints
 
 
-@functools.lru_cache(maxsize=8)  # a dashboard asks again at every change
-def _plan(workspace: Path, entry: str, files: tuple[tuple[str, str], ...], rehearsal: str | None) -> Plan | None:
+def _specs(store: Store, run: RunRow, workspace: Path) -> dict[str, TaskSpec]:
+    definition = store.runs.definition(run)
     try:
-        return load_stored(Definition(entry=entry, files=dict(files), rehearsal=rehearsal), workspace=workspace)
+        plan = _plan(workspace, definition.entry, tuple(definition.files.items()), definition.rehearsal)
+        return {each.row.path: each.spec for each in outline(store, run.id, plan.root).all()}
     except Refused:
-        return None
+        return {}
+
+
+@functools.lru_cache(maxsize=8)  # a dashboard asks again at every change
+def _plan(workspace: Path, entry: str, files: tuple[tuple[str, str], ...], rehearsal: str | None) -> Plan:
+    return load_stored(Definition(entry=entry, files=dict(files), rehearsal=rehearsal), workspace=workspace)

@@ -61,6 +61,11 @@ def resolve(reference: Reference, lookup: Lookup) -> Json:
 class Template:
     parts: tuple[str | Reference, ...]
 
+    @property
+    def written(self) -> str:
+        """For people to read, with its placeholders unfilled."""
+        return "".join(part if isinstance(part, str) else part.written for part in self.parts)
+
     def text(self, lookup: Lookup) -> str:
         return "".join(part if isinstance(part, str) else as_text(resolve(part, lookup)) for part in self.parts)
 

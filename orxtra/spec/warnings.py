@@ -150,12 +150,11 @@ def _unprotected(task: TaskSpec, inherited: frozenset[Template]) -> Iterator[Dou
             protecting[pattern].append(name)
     graph = graph_of(task.action)
     for pattern, names in protecting.items():
-        files = "".join(part if isinstance(part, str) else part.written for part in pattern.parts)
         covered = {name for name in names if all(pattern in protected for protected in workers[name])}
         for name, other in graph.alongside(names, [name for name in children if workers[name] and name not in covered]):
             if place := children[name].place:
                 cause = f"{other!r} may run alongside and lacks the same `protect`"
-                yield place.at("protect"), f"{cause}, so what it changes in {files} would be put back"
+                yield place.at("protect"), f"{cause}, so what it changes in {pattern.written} would be put back"
 
 
 def _workers(task: TaskSpec, inherited: frozenset[Template]) -> Iterator[frozenset[Template]]:

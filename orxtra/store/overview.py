@@ -40,6 +40,13 @@ def last_words(db: Database, run_id: str, characters: int) -> dict[str, str | No
     return dict(db.execute(sql, (characters, run_id)).fetchall())
 
 
+def agents(db: Database, run_id: str) -> dict[str, str]:
+    """Who last worked on each task, which the router or a fallback may have made another than its plan names."""
+    sql = """SELECT path, agent FROM tasks JOIN conversations ON task_id = tasks.id
+             WHERE run_id = ? AND role = 'worker' ORDER BY conversations.id"""
+    return dict(db.execute(sql, (run_id,)).fetchall())
+
+
 def changes(db: Database, run_id: str, limit: int) -> Changes:
     """What the last attempts of completed tasks changed, in the order in which they ended."""
     changed = "FROM tasks WHERE run_id = ? AND state = 'completed' AND diff != '' AND NOT retired"

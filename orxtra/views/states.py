@@ -26,7 +26,7 @@ TASK_LOOKS = {
     State.ESCALATED: Look("✗", "failed", "red"),
     State.CANCELLED: Look("✗", "cancelled", "magenta"),
 }
-AT_REST = {RunState.WAITING: TASK_LOOKS[State.SUSPENDED], RunState.INTERRUPTED: Look("○", "stopped", "yellow")}
+STOPPED = Look("○", "stopped", "yellow")
 
 RUN_STYLES = {
     RunState.QUEUED: "dim",
@@ -51,7 +51,9 @@ WAITS_FOR = {
 def look(state: State, reason: Reason | None, run: RunState = RunState.RUNNING) -> Look:
     """A group whose children are at work is, to a person, at work itself. Nothing is, in a run that has no owner."""
     found = TASK_LOOKS[State.ACTIVE if reason == Reason.CHILD else state]
-    return AT_REST.get(run, found) if found.sign == AT_WORK else found
+    if found.sign != AT_WORK or run == RunState.RUNNING:
+        return found
+    return TASK_LOOKS[State.SUSPENDED] if run == RunState.WAITING else STOPPED
 
 
 def waits_for(reason: Reason, event_type: str | None) -> str:

@@ -6,6 +6,8 @@ import sys
 import pytest
 
 from orxtra.core.money import Tokens
+from orxtra.views.text import money
+from tests.adaptive.crews import awaited, crew, obliging, step
 from tests.support.model_server import Answer, call, end
 from tests.support.project import block_until, eventually
 from tests.support.terminal import invoke
@@ -51,6 +53,27 @@ def test_it_tells_each_attempt_s_checks_conversation_and_diff_and_the_cost_by_ag
     assert all(text in second for text in ("-helo +hello", "{not json", "read failed", "Mended."))
     assert re.search(r"coder 2,00\d,\d+ 0 40 \$2\.00", part(page, 'id="cost"', "</section>"))
     assert "greet a.txt +1" in part(page, 'id="changes"', "</section>")
+
+
+def test_an_objective_shows_its_plan_its_decisions_and_who_has_each_task(project, model):
+    decide = call("record_decision", type="design", choice="Timber", rationale="It is cheap.")
+    steps = step("roof", checks=["never"]), step("paint", "painter", depends_on=["roof"])
+    model.agent("planner", [decide, *awaited(*steps)])
+    for name in ("builder", "joiner"):
+        model.agent(name, obliging, domains=["wood"])
+    model.agent("painter", [])
+    crew(project, ["builder", "joiner", "painter"], approve_plan=True)
+    [item] = project.run().inbox
+    asked = part(report(project), f'id="item-{item.id}"', "</article>")
+    assert "Make the paint." in asked and "depends_on roof" in asked
+
+    invoke(project, "inbox", "approve", str(item.id))
+    run = project.resume()
+    page = report(project)
+    graph = part(page, 'id="graph"', "</section>")
+    assert all(text in graph for text in ("goal: Build a garden shed.", "roof agent joiner", "paint agent painter"))
+    assert "design Timber It is cheap." in part(page, 'id="decisions"', "</section>")
+    assert f"shed {money(run.agents['planner'].cost_usd)}" in part(page, "Costliest tasks", "</section>")
 
 
 def test_failures_come_first_and_a_rare_cause_is_not_hidden_by_a_common_one(project):
@@ -100,7 +123,7 @@ def test_a_run_can_be_reported_while_queued_running_killed_and_resumed(project):
     eventually(lambda: project.has("began"))
     assert "example: running" in report(project)
     running.signal(signal.SIGKILL)
-    assert "example: interrupted" in report(project)
+    assert all(text in report(project) for text in ("example: interrupted", "1 stopped"))
     project.write("go")
     project.resume()
     assert "paused" in part(report(project), 'id="figures"', "</dl>")

@@ -5,6 +5,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from heapq import nlargest
 from typing import Any
 
 from markupsafe import Markup
@@ -96,12 +97,10 @@ def _by_cause(failed: list[Failure]) -> list[list[Failure]]:
 
 
 def _costliest(nodes: Iterable[Node]) -> list[Node]:
-    spenders = (node for node in nodes if node.task.cost_usd and node.task.kind not in ("group", "for_each"))
-    return sorted(spenders, key=lambda node: node.task.cost_usd or 0, reverse=True)[:5]
+    return nlargest(5, (node for node in nodes if node.own_cost > 0), key=lambda node: node.own_cost)
 
 
 def _told(log: TaskLog) -> list[Told]:
-
     told = {attempt.number: Told(attempt.number, attempt, [], []) for attempt in log.attempts}
     for exchange in log.conversations:
         during = told.setdefault(exchange.attempt, Told(exchange.attempt, None, [], []))
