@@ -1,7 +1,6 @@
 """`orxtra serve`."""
 
 import ipaddress
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -13,7 +12,7 @@ from orxtra.core.errors import Problem, Refused
 from orxtra.dispatch.worker import CONCURRENCY
 from orxtra.operations.worker import new_worker
 
-EXTRA = ("fastapi", "sse_starlette", "uvicorn")
+NO_EXTRA = "the server needs the extra orxtra[server]: in orxtra's checkout, run pip install '.[server]'"
 IN_THE_CLEAR = "other machines can reach this address, and tokens travel to it unencrypted: put a TLS proxy in front"
 
 
@@ -26,11 +25,12 @@ def serve(
     drain: Drain = False,
 ) -> None:
     """Be a worker, and serve the dashboard and the HTTP API. Prints a link that signs you in with every scope."""
-    if not all(map(find_spec, EXTRA)):
-        raise Refused("the server needs the extra orxtra[server]: in orxtra's checkout, run pip install '.[server]'")
-    from orxtra.server import serving
+    try:
+        from orxtra.server.serving import listen, work_and_serve
+    except ImportError as error:
+        raise Refused(f"{NO_EXTRA} ({error})") from None
 
-    with serving.listen(host, port) as listener, open_session(ctx) as session, showing_worker_log():
+    with listen(host, port) as listener, open_session(ctx) as session, showing_worker_log():
         worker = new_worker(session, concurrency=concurrency, poll=seconds("--poll", poll))
         address, port, *_ = listener.getsockname()
         if not ipaddress.ip_address(address).is_loopback:
@@ -40,5 +40,5 @@ def serve(
             err.show([[f"Serving {session.workspace}. This link signs you in, until Ctrl-C stops the server:"]])
             out.print(f"http://{f'[{host}]' if ':' in host else host}:{port}/#token={token}")
 
-        _, code = until_signal(serving.serve(session, worker, listener, drain=drain, ready=ready))
+        _, code = until_signal(work_and_serve(session, worker, listener, drain=drain, ready=ready))
     raise typer.Exit(code or 0)

@@ -3,6 +3,9 @@
 import json
 from typing import Any, TypeAlias
 
+from orxtra.core.errors import Refused
+from orxtra.core.limits import MAX_DATA_NESTING
+
 Json: TypeAlias = Any
 
 
@@ -30,6 +33,16 @@ def _finite(digits: str) -> float:
     if abs(number) == float("inf"):
         raise ValueError(f"{digits} is too large a number")
     return number
+
+
+def require_shallow(value: Json, what: str) -> None:
+    """Data that could just be read here may be too deep to write out from further down another call stack."""
+    level = [value]
+    for _ in range(MAX_DATA_NESTING + 1):
+        holders = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
+        level = [inner for holder in holders for inner in holder]
+    if level:
+        raise Refused(f"{what} is nested deeper than the limit of {MAX_DATA_NESTING}")
 
 
 def shorten(text: str, limit: int) -> str:

@@ -11,7 +11,7 @@ from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
-from orxtra.core.data import Json
+from orxtra.core.data import Json, require_shallow
 from orxtra.core.errors import TaskError
 from orxtra.core.secrets import Secrets
 from orxtra.dispatch.identity import consumer_named
@@ -101,7 +101,9 @@ class Courier:
                 number = logging.getLevelNamesMapping()[level.upper()]
                 log.log(number, "%s: %s", row.name, self._secrets.mask(text.text(lookup)))
             case Emit(type, data):
-                store.events.emit(type, self._secrets.mask_data(fill(data, lookup)), principal=row.owner, depth=depth)
+                data = fill(data, lookup)
+                require_shallow(data, "the event's data")  # each step of a chain can wrap the one before
+                store.events.emit(type, self._secrets.mask_data(data), principal=row.owner, depth=depth)
             case StartWorkflow(file, inputs):
                 plan = load_workflow(self._workspace / file, self._workspace)
                 lineage = sorted({row.name, *self._lineage(parcels)})

@@ -122,6 +122,8 @@ class Queue:
         times = [run.wake_at] if run.wake_at else []
         if run.awaited and self._store.events.reaching(run.id, run.awaited, after=run.seen_event or run.first_event):
             times.append(time.time())
+        if run.cancelled_by:  # asked for just as its owner was leaving
+            times.append(time.time())
         if run.exit_code == Unavailable.exit_code:  # no event says that a provider is back
             times.append(time.time() + PROVIDER_PAUSE)
         if times:

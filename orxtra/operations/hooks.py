@@ -4,7 +4,7 @@ import os
 import re
 
 from orxtra.core.access import Scope
-from orxtra.core.data import parse_json
+from orxtra.core.data import parse_json, require_shallow
 from orxtra.core.errors import Forbidden, Refused
 from orxtra.core.events import Event
 from orxtra.core.principals import SOURCE
@@ -28,9 +28,11 @@ def receive_hook(session: Session, name: str | None, body: bytes, delivery: str 
     if len(delivery or "") > LONGEST_DELIVERY_ID:
         raise Refused(f"the header X-GitHub-Delivery is longer than the limit of {LONGEST_DELIVERY_ID} characters")
     try:
-        data = Secrets(os.environ).mask_data(parse_json(body.decode("utf-8-sig")))
-    except (ValueError, RecursionError) as error:
+        data = parse_json(body.decode())
+    except ValueError as error:
         raise Refused(f"the body is not JSON ({error}); set the webhook's content type to application/json") from None
+    require_shallow(data, "the body")
+    data = Secrets(os.environ).mask_data(data)
     with store.transaction(durable=True):  # the sender is told that it arrived, and will not send it again
         if delivery and not Principals(store.db).first_receipt(principal, delivery):
             return None

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from orxtra.core.access import Scope
-from orxtra.core.data import Json
+from orxtra.core.data import Json, require_shallow
 from orxtra.core.errors import NotFound, Owned
 from orxtra.core.event_types import check_emittable
 from orxtra.core.events import Event
@@ -19,6 +19,7 @@ from orxtra.store.jobs import Jobs
 def emit(session: Session, type: str, data: Json = None, run: str | None = None) -> Event:
     """Fire an event for one run or, with no `run`, for all."""
     check_emittable(type)
+    require_shallow(data, "the event's data")
     store = session.store if run is None else session.existing_store
     masked = Secrets(os.environ).mask_data({} if data is None else data)
     with store.transaction():

@@ -10,7 +10,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer, SecurityS
 from pydantic import BaseModel, ValidationError
 
 from orxtra.core.access import Scope
-from orxtra.core.data import Json, parse_json
+from orxtra.core.data import Json, parse_json, require_shallow
 from orxtra.core.errors import Refused
 from orxtra.core.limits import MIB
 from orxtra.operations.session import Session
@@ -19,7 +19,6 @@ from orxtra.server.service import Service
 from orxtra.server.shapes import Errors
 
 MAX_BODY_BYTES = 1 * MIB
-MAX_BODY_NESTING = 100
 DISCARDING_SECONDS = 1.0
 
 Shape = TypeVar("Shape", bound=BaseModel)
@@ -95,15 +94,10 @@ def route(scope: Scope, *, gives: Any = None, status: int = 200, takes: type[Bas
 def json_in(body: bytes) -> Json:
     """Whatever its `Content-Type` says, since `curl -d` calls everything a form."""
     try:
-        value = parse_json(body.decode("utf-8-sig"))
+        value = parse_json(body.decode())
     except ValueError as error:
         raise Refused(f"the body is not JSON: {error}") from None
-    level = [value]
-    for _ in range(MAX_BODY_NESTING + 1):
-        holders = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
-        level = [inner for holder in holders for inner in holder]
-    if level:
-        raise Refused(f"the body is nested deeper than the limit of {MAX_BODY_NESTING}")
+    require_shallow(value, "the body")
     return value
 
 

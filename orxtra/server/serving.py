@@ -29,13 +29,16 @@ PARTING_SECONDS = 1.0
 def listen(host: str, port: int) -> socket.socket:
     try:
         family, *_, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))  # IPv4 first
-        return socket.create_server(address, family=family)
+        listener = socket.create_server(address, family=family)
     except (OSError, UnicodeError) as error:
         cause = getattr(error, "strerror", None) or str(error)
         raise Refused(f"cannot listen on {host}, port {port}: {cause.partition(' (while')[0]}") from None
+    # Its connections inherit this. Without it, each answer on a connection that is kept open waits 40 ms for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
-async def serve(
+async def work_and_serve(
     session: Session, worker: Worker, listener: socket.socket, *, drain: bool, ready: Callable[[str], None]
 ) -> None:
     """Until it is cancelled or has drained. `ready` is given the operator's token."""

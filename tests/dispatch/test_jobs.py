@@ -1,7 +1,7 @@
 import pytest
 
 from orxtra.dispatch.queue import backoff
-from orxtra.operations import jobs
+from orxtra.operations import execution, jobs
 
 GREET = """
     [inputs]
@@ -207,6 +207,20 @@ def test_a_cancelled_job_is_not_run_until_a_person_retries_it(project, service):
     service("jobs", "retry", run)
     service.drain()
     assert project.lines("greeted") == ["nobody"]
+
+
+def test_a_cancel_that_came_as_the_job_began_to_wait_is_not_lost(project, service):
+    project.workflow(ASK)
+    run = service.add_job()
+    service.drain()
+
+    def cancel_while_owned(session):
+        with session.store.owners.own(run):
+            execution.cancel(session, run, patience=0)
+
+    project.operate(cancel_while_owned)
+    service.drain()
+    assert service.json("status", run)["state"] == "cancelled"
 
 
 def test_a_job_that_is_resumed_by_hand_is_not_run_again(project, service):

@@ -208,6 +208,14 @@ def test_a_chain_of_derived_events_stops_at_depth_16(service):
     assert [event.depth for event in service.events("tick")] == list(range(17))
 
 
+def test_an_event_s_data_cannot_be_nested_without_end(service):
+    assert "nested deeper" in service.refusal("emit", "tick", "--data", "[" * 500 + "]" * 500)
+    service.subscribe("wrap", ON_TICK + f'event = "tick"\ndata.{"a." * 60}b = "{{event}}"')
+    tick(service, 0)
+    assert "nested deeper" in service.drain()
+    assert len(service.events("tick")) == 2
+
+
 @pytest.mark.parametrize(("types", "command", "runs"), [("run.completed", "true", 17), ("run.failed", "false", 2)])
 def test_a_subscription_that_hears_its_own_runs_comes_to_an_end(project, service, types, command, runs):
     project.workflow(f'[[tasks]]\nname = "only"\ncommand = "{command}"')

@@ -10,7 +10,7 @@ from http.client import HTTPConnection
 
 from orxtra.operations.session import Session
 from orxtra.operations.worker import new_worker
-from orxtra.server import serving
+from orxtra.server.serving import listen, work_and_serve
 from tests.support.project import PATIENCE, Project, eventually
 from tests.support.terminal import invoke
 
@@ -109,14 +109,14 @@ def served(project):
 
     async def serve():
         loop, task = asyncio.get_running_loop(), asyncio.current_task()
-        with serving.listen("127.0.0.1", 0) as listener, Session.local(project.folder) as session:
+        with listen("127.0.0.1", 0) as listener, Session.local(project.folder) as session:
 
             def ready(token):
                 client = Client(project, listener.getsockname()[1], token)
                 started.put((client, lambda: loop.call_soon_threadsafe(task.cancel)))
 
             with suppress(asyncio.CancelledError):
-                await serving.serve(session, new_worker(session, poll=0.1), listener, drain=False, ready=ready)
+                await work_and_serve(session, new_worker(session, poll=0.1), listener, drain=False, ready=ready)
 
     thread = threading.Thread(target=asyncio.run, args=[serve()])
     thread.start()

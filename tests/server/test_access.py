@@ -118,6 +118,7 @@ def test_a_hook_that_is_not_rightly_signed_is_refused(project, api, push):
     push(b"{}", slug="other", expect=401)
     api.post("hooks/forge", {}, expect=401)  # a token is no signature
     push(b"{}", name="two words", expect=422)
+    assert "nested" in push(b"[" * 500 + b"]" * 500, expect=422).refusal
     push(b" " * 2**20 + b"{}", expect=413)
     invoke(project, "sources", "revoke", "forge")
     push(b"{}", expect=401)

@@ -4,8 +4,7 @@ import signal
 import socket
 import sys
 
-import pytest
-
+from orxtra.server.serving import listen
 from tests.server.client import Client
 from tests.support.project import block_until, eventually, is_alive
 from tests.support.terminal import invoke
@@ -167,12 +166,19 @@ def test_the_command_prints_a_link_and_a_signal_stops_it_with_the_run_resumable(
     assert not any(api.token.encode() in file.read_bytes() for file in (project.folder / ".orxtra").glob("state.db*"))
 
 
+def test_an_answer_is_not_held_back_for_an_acknowledgement():
+    with listen("127.0.0.1", 0) as listener, socket.create_connection(listener.getsockname()):
+        accepted, _ = listener.accept()
+        with accepted:
+            assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
+
+
 def test_a_port_that_is_taken_is_refused(project):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "already in use" in invoke(project, "serve", "--port", taken.getsockname()[1], expect=2).stderr
 
 
-@pytest.mark.parametrize("module", ["fastapi", "uvicorn"])
-def test_without_the_extra_it_says_what_to_install(project, monkeypatch, module):
-    monkeypatch.setitem(sys.modules, module, None)
+def test_without_the_extra_it_says_what_to_install(project, monkeypatch):
+    monkeypatch.delitem(sys.modules, "orxtra.server.serving")
+    monkeypatch.setitem(sys.modules, "uvicorn", None)
     assert "orxtra[server]" in invoke(project, "serve", "--port", "0", expect=2).stderr
