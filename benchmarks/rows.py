@@ -12,7 +12,7 @@ from benchmarks.measuring import Contender, side_by_side
 from benchmarks.table import Line, beyond, faster_peer, memory, ratio, state
 
 AT_ONCE = 8
-QUICK = 3  # the shortest runs vary the most, so they get this many times the rounds
+QUICK = 3  # where a tenth of a second decides, this many times the rounds are run
 SLEEPS = [[0.1, 0.9, 0.2, 0.8], [0.9, 0.1, 0.8, 0.2]]  # 2 s each; run in waves, they would take 3.4 s
 
 COLD_START: Contender = partial(contenders.orxtra_tasks, chains(["true"]), 1)
@@ -37,7 +37,7 @@ def wide(rounds: int) -> Iterator[Line]:
 def sleeps(rounds: int) -> Iterator[Line]:
     tasks = chains(*([f"sleep {seconds}" for seconds in each] for each in SLEEPS))
     orxtra, make = (partial(program, tasks, 2) for program in (contenders.orxtra_tasks, contenders.make_tasks))
-    took = side_by_side({"orxtra": orxtra, "make": make, "cold start": COLD_START}, rounds)
+    took = side_by_side({"orxtra": orxtra, "make": make, "cold start": COLD_START}, rounds * QUICK)
     ideal = max(map(sum, SLEEPS))
     yield Line(f"two chains of uneven sleeps, {ideal:g} s each", took, [beyond(took, "cold start", 0.1, ideal=ideal)])
 
