@@ -47,6 +47,14 @@ def test_the_plan_keeps_its_prompts_order_and_checks_and_the_workflow_its_other_
     assert [check.name for check in run.checks] == ["tests_pass"]
 
 
+def test_the_schema_of_the_overseer_s_answer_is_left_behind_with_it(project, model):
+    model.agent("planner", [*awaited(step("walls"))[:-1], end("It stands.", output={"height": 2})])
+    project.workflow(OBJECTIVE + 'output_schema = { required = ["height"] }')
+    assert project.run().task("shed").output == {"height": 2}
+
+    assert run_exported(project, model).state == "completed"
+
+
 def test_of_a_replaced_plan_only_what_completed_is_kept_and_it_comes_first(project, model):
     first = plan(step("walls"), step("roof", checks=["never"]), step("door", depends_on=["roof"]))
     model.agent("planner", [first, end("Planned."), plan(step("tarp"), name="again"), end("Planned.")])
