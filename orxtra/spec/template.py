@@ -42,12 +42,13 @@ Lookup = Callable[[Reference], Json]
 
 def resolve(reference: Reference, lookup: Lookup) -> Json:
     value = lookup(reference)
-    if reference.fields and isinstance(value, str):
-        try:
-            value = parse_json(value)
-        except ValueError as error:
-            raise TaskError(f"{reference.written} needs JSON, but the value is not: {error}", final=True) from None
     for field in reference.fields:
+        if isinstance(value, str):  # at any depth, since the output of a group or a `for_each` holds commands' text
+            try:
+                value = parse_json(value)
+            except ValueError as error:
+                cause = f"{reference.written} needs JSON for the field {field!r}, but the value is not: {error}"
+                raise TaskError(cause, final=True) from None
         if isinstance(value, dict) and field in value:
             value = value[field]
         elif isinstance(value, list) and field.isdecimal() and int(field) < len(value):
