@@ -1,4 +1,4 @@
-"""Writes the sample of the current schema version: `python -m tests.store.sample`. A released one is never rewritten."""
+"""`python -m tests.store.sample` writes the current schema version's sample. A released one is never rewritten."""
 
 import gzip
 import sqlite3
