@@ -39,6 +39,8 @@ def _essence(value: object) -> object:
             return value
         case ModelSpec():
             return value.id
+        case [ModelSpec() as first, *_]:  # adding a fallback is how a person answers a provider's outage
+            return first.id
         case TeamSpec():
             return value.name, value.topology, _essence(value.overseer), _essence(value.agents), value.checks
         case dict():

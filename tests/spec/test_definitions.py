@@ -83,6 +83,7 @@ def test_byte_order_marks_and_line_ends_change_nothing(author, plan, line_end):
         ("flows/main.toml", "echo inner", "echo other", {}),
         ("agents/coder.toml", "budget = 1", 'budget = 2\ndescription = "New"', {}),
         ("categories.toml", "0.1", "0.2", {}),
+        ("categories.toml", '"openai/mini", ', '"openai/mini", "openai/spare", ', {}),
         ("categories.toml", "mini", "maxi", {"work": {"action"}}),
         ("agents/coder.toml", "brief", "thorough", {"work": {"action"}}),
         ("notes/é.md", "two", "three", {"work": {"action"}}),
