@@ -27,14 +27,11 @@ class CommandKind(Kind[RunCommand]):
         cwd, stdin = (each.text(task.lookup) if each else "" for each in (action.cwd, action.stdin))
         command, transcript = command_for(task, action.command, cwd=cwd or None, stdin=stdin), Transcript()
         try:
-            code = await task.run.executor.run(task.place(), command, transcript)
+            code = await _run(task, command, transcript)
         except asyncio.CancelledError:
             if action.cost:
-                _warn_of_unknown_cost(task)
+                _book_cost(task, action.cost, succeeded=False)
             raise
-        finally:
-            task.produce(_less_final_line_ends(transcript.stdout.text()), cut=transcript.stdout.cut)
-            task.keep_text(log=transcript.stderr.text())
         if action.cost:
             _book_cost(task, action.cost, succeeded=code == 0)
         if code:
@@ -51,22 +48,27 @@ def why_it_failed(task: Task, code: int, transcript: Transcript) -> str:
     return describe_exit(code) + (f": {last_line[-MAX_CAUSE_CHARACTERS:]}" if last_line else "")
 
 
+async def _run(task: Task, command: Command, transcript: Transcript) -> int:
+    """What it printed is kept however it ends."""
+    try:
+        return await task.run.executor.run(task.place(), command, transcript)
+    finally:
+        task.produce(_less_final_line_ends(transcript.stdout.text()), cut=transcript.stdout.cut)
+        task.keep_text(log=transcript.stderr.text())
+
+
 def _less_final_line_ends(text: str) -> str:
     return text.rstrip("\r\n") if text.endswith("\r\n") else text.rstrip("\n")
 
 
-def _warn_of_unknown_cost(task: Task) -> None:
-    task.run.warn(f"{task.path} ended without reporting its cost, so none is booked", task=task.path)
-
-
 def _book_cost(task: Task, cost: Template, *, succeeded: bool) -> None:
-    """A command that failed may have spent money too, though it may also have died before it could say."""
+    """A command that failed or was stopped may have spent money too, or have died before it could say."""
     try:
         amount = parse_amount(as_text(cost.value(task.lookup)))
     except (TaskError, ValueError) as error:
         if succeeded:
             raise TaskError(f"its cost cannot be read: {error}", final=True) from None
-        _warn_of_unknown_cost(task)
+        task.run.warn(f"{task.path} ended without reporting its cost, so none is booked", task=task.path)
         return
     with task.transaction(durable=True):
         task.run.budgets.book(task, amount)

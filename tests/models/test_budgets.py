@@ -320,6 +320,23 @@ def test_a_command_that_fails_or_reports_no_cost(project, command, cost, attempt
     assert len(project.events("run.warning")) == warnings
 
 
+def test_a_command_that_is_stopped_after_reporting_its_cost_is_booked(project):
+    project.workflow("""
+        fail_fast = true
+
+        [[tasks]]
+        name = "outside"
+        command = "echo 0.7; touch reported; sleep 100"
+        cost = "{output}"
+
+        [[tasks]]
+        name = "broken"
+        command = "until [ -e reported ]; do sleep 0.05; done; false"
+    """)
+    outside = project.run().task("outside")
+    assert (outside.state, outside.cost_usd) == ("cancelled", 0.7)
+
+
 def test_validate_warns_of_a_budget_that_can_do_no_good(project, coder):
     coder(1)
     project.workflow('budget = 1\n[[tasks]]\nname = "free"\ncommand = "true"', "unmetered.toml")
