@@ -55,7 +55,7 @@ def begin_attempt(task: Task) -> None:
 
 async def _enter(task: Task) -> None:
     when = task.spec.when
-    if when and (as_text(when.value.value(task.lookup)) in when.among) == when.negated:
+    if when and (as_text(when.value.value(task.lookup)).removeprefix("\ufeff") in when.among) == when.negated:
         raise Barred(State.SKIPPED)
     if task.spec.prechecks and not task.kind.runs_own_prechecks(task.spec.action):
         await task.run.budgets.admit(task)

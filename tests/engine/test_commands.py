@@ -221,3 +221,19 @@ def test_a_secret_must_be_set_and_may_not_be_an_input(project, monkeypatch):
         project.run(inputs={"key": "Bearer hunter2-hunter2"})
     assert "DATABASE_URL" in str(refusal.value) and "DEPLOY_TOKEN" in str(refusal.value)
     assert "hunter2" not in str(refusal.value) and not project.has(".orxtra")
+
+
+def test_a_condition_ignores_the_byte_order_mark_of_a_printed_file(project):
+    project.write("kind.txt", "\ufeffbug\r\n")
+    project.workflow("""
+        [[tasks]]
+        name = "kind"
+        command = "cat kind.txt"
+
+        [[tasks]]
+        name = "fix"
+        depends_on = "kind"
+        when = { value = "{kind_output}", is = "bug" }
+        command = "true"
+    """)
+    assert project.run().task("fix").state == "completed"
