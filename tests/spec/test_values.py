@@ -43,7 +43,7 @@ def test_an_input_takes_its_declared_type(kind, given, expected):
         ("boolean", "maybe"),
         ("list", "a,b"),
         ("string", "\udcff"),
-        ("string", object()),
+        ("string", b"bytes"),
     ],
     ids=ascii,
 )
