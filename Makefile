@@ -2,7 +2,9 @@
 
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+INSTALL := $(BIN)/pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
+# One more than the cores, since tests often wait for a process.
+WORKERS = $(shell expr `getconf _NPROCESSORS_ONLN` + 1)
 
 # Without bytecode, every process that a test starts would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
@@ -13,7 +15,7 @@ demo: .venv/has-orxtra
 	@$(BIN)/python demo/run.py
 
 test: lint
-	$(BIN)/pytest --numprocesses auto --quiet
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal --quiet
 
 lint: .venv/has-everything
 	$(BIN)/ruff check .

@@ -3,6 +3,7 @@
 import compileall
 import subprocess
 import sys
+import sysconfig
 import venv
 from functools import cache
 from pathlib import Path
@@ -14,9 +15,9 @@ PEERS = ("LangGraph", "DBOS")
 
 
 def compile_bytecode() -> None:
-    """pip does this for what it installs, but not for a checkout."""
-    for folder in (ROOT / "orxtra", PEER_FILES):
-        compileall.compile_dir(folder, quiet=1)
+    """The Makefile installs without it. The peers' libraries are compiled by pip."""
+    for folder in (ROOT / "orxtra", PEER_FILES, sysconfig.get_path("purelib")):
+        compileall.compile_dir(folder, quiet=2)
 
 
 @cache
