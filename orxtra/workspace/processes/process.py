@@ -115,6 +115,10 @@ def _why_not_started(error: Exception, argv: Sequence[str], cwd: Path, env: Mapp
     values = [*argv, *env.values()]
     if any("\0" in value for value in values):
         return TaskError("a value holds a NUL character, which no argument can; pass it with `stdin`", final=True)
+    if isinstance(error, UnicodeEncodeError) and error.encoding != "utf-8":
+        character = error.object[error.start]
+        advice = "use a UTF-8 locale, or set PYTHONUTF8=1"
+        return TaskError(f"this locale ({error.encoding}) cannot pass {character!r} to a command; {advice}", final=True)
     if not isinstance(error, OSError):
         return TaskError(f"cannot start {argv[0]!r}: {error}", final=True)
     if error.errno == errno.E2BIG:
