@@ -37,8 +37,9 @@ def services_for(workflow: plan.Plan) -> Services:
         safeguards=_safeguards,
         recovery=_handler("orxtra.agent.track_record:RecordingRecovery") if workflow.agents else Recovery(),
     )
-    has_team = any(agent.team for agent in workflow.agents) or any(spec.team for spec in walk(workflow.root))
-    if has_team or any(spec.constraints for spec in walk(workflow.root)):
+    specs = list(walk(workflow.root))
+    has_team = any(agent.team for agent in workflow.agents) or any(spec.team for spec in specs)
+    if has_team or any(spec.constraints for spec in specs):
         from orxtra.kinds.constraints.checking import with_constraints
 
         services = with_constraints(services)

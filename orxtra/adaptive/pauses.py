@@ -7,9 +7,9 @@ from orxtra.agent.tools.toolbox import BOUNDARIES
 from orxtra.core.errors import TaskError
 from orxtra.core.inbox import InboxItem, ItemKind
 from orxtra.core.states import Reason
+from orxtra.engine.asking import until_resolved
 from orxtra.engine.run import Run
 from orxtra.engine.task import Task
-from orxtra.engine.waiting import Topic
 
 STREAK, TRIPPED = "failures in a row", "circuit breaker"
 CONTINUE, STOP = "continue", "stop"
@@ -82,9 +82,8 @@ async def _pass_budget(task: Task, lead: Lead, policy: str, declared: int) -> No
 
 
 async def _resolved(task: Task, item_id: int, reason: Reason) -> InboxItem:
-    inbox = task.run.store.inbox
-    await task.wait(reason, lambda: inbox.get(item_id).resolved, [Topic("inbox.resolved", {"id": item_id})])
-    return inbox.get(item_id)
+    await until_resolved(task, item_id, reason)
+    return task.run.store.inbox.get(item_id)
 
 
 def _used(lead: Lead, policy: str) -> int:

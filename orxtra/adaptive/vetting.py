@@ -9,9 +9,8 @@ from orxtra.agent.tools.delegation import load_child
 from orxtra.agent.tools.tool import Use
 from orxtra.core.data import Json
 from orxtra.core.errors import TaskError
-from orxtra.core.inbox import APPROVE, REJECT, ItemKind
 from orxtra.core.states import State
-from orxtra.engine.asking import ask
+from orxtra.engine.asking import require_approval
 from orxtra.engine.task import Task
 from orxtra.engine.tree import planned_children
 from orxtra.spec.plan import RunAgent, TaskSpec
@@ -70,10 +69,8 @@ def _dead_ends(task: Task) -> set[str]:
 
 async def _get_approval(use: Use, table: dict[str, Json], child: TaskSpec) -> None:
     question = "\n".join([f"May this plan of {use.agent.name} run?", *_outline(child)])
-    item = await ask(use.task, f"{use.key} plans", ItemKind.APPROVAL, question, [APPROVE, REJECT], {"plan": table})
-    if item.answer != APPROVE:
-        note = f" Their note: {item.note}" if item.note else ""
-        raise TaskError(f"nothing was created: a person rejected the plan.{note}")
+    refusal = "nothing was created: a person rejected the plan."
+    await require_approval(use.task, f"{use.key} plans", question, {"plan": table}, refusal=refusal)
 
 
 def _outline(spec: TaskSpec, indent: str = "") -> Iterator[str]:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from orxtra.core.data import Json
-from orxtra.core.inbox import InboxItem, ItemKind
+from orxtra.core.errors import TaskError
+from orxtra.core.inbox import APPROVE, REJECT, InboxItem, ItemKind
 from orxtra.core.states import Origin, Reason
 from orxtra.engine.task import Task
 from orxtra.engine.waiting import Topic
@@ -29,14 +30,24 @@ async def ask(
             masked = secrets.mask_data([question, options, _its_item(task) | (details or {})])
             item = inbox.open(task.run.id, task.path or None, kind, *masked, deadline=deadline)  # type: ignore[misc]
             task.scratch[key] = item.id
-    item_id = item.id
-    answered = Topic("inbox.resolved", {"id": item_id})
-    await task.wait(Reason.INBOX, lambda: inbox.get(item_id).resolved, [answered], deadline)
+    await until_resolved(task, item.id, Reason.INBOX, deadline)
     with task.transaction():
-        item = inbox.get(item_id)
+        item = inbox.get(item.id)
         if not item.resolved:
             inbox.withdraw([item])
     return item
+
+
+async def require_approval(task: Task, key: str, question: str, details: dict[str, Json], *, refusal: str) -> None:
+    """Anything but a yes raises `TaskError`, with the `refusal` and the person's note."""
+    item = await ask(task, key, ItemKind.APPROVAL, question, [APPROVE, REJECT], details)
+    if item.answer != APPROVE:
+        raise TaskError(refusal + (f" Their note: {item.note}" if item.note else ""))
+
+
+async def until_resolved(task: Task, item_id: int, reason: Reason, deadline: float | None = None) -> None:
+    inbox, answered = task.run.store.inbox, Topic("inbox.resolved", {"id": item_id})
+    await task.wait(reason, lambda: inbox.get(item_id).resolved, [answered], deadline)
 
 
 def _its_item(task: Task) -> dict[str, Json]:

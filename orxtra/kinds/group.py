@@ -24,16 +24,25 @@ class GroupKind(Kind[RunGroup]):
         reset_children(task)
 
     async def perform(self, task: Task, action: RunGroup) -> None:
-        if action.inputs is not None:
-            inputs_of(task)  # wrong ones fail the group, before any child starts
-        children = [child for child in task.children.values() if child.row.origin is Origin.PLAN]
+        children = enter_group(task, action)
         await run_children(task, children)
         conclude(task, action, children)
 
 
-async def run_children(task: Task, children: Sequence[Task]) -> None:
+def enter_group(task: Task, action: RunGroup) -> list[Task]:
+    """Returns its written children. Wrong inputs fail the group here, before any of them starts."""
+    if action.inputs is not None:
+        inputs_of(task)
+    return [child for child in task.children.values() if child.row.origin is Origin.PLAN]
+
+
+def scheduler_for(task: Task, *, fail_fast: bool = False) -> Scheduler:
     limit = task.spec.max_concurrency if task.parent else None  # the root's counts slots
-    async with Scheduler(task.run, task, limit=limit, fail_fast=task.spec.fail_fast) as scheduler:
+    return Scheduler(task.run, task, limit=limit, fail_fast=fail_fast)
+
+
+async def run_children(task: Task, children: Sequence[Task]) -> None:
+    async with scheduler_for(task, fail_fast=task.spec.fail_fast) as scheduler:
         scheduler.add(children)
         await scheduler.join()
 

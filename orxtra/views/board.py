@@ -7,6 +7,7 @@ from orxtra.core.data import Json
 from orxtra.core.events import Event
 from orxtra.core.states import Reason, State
 from orxtra.core.summary import RunSummary
+from orxtra.views.states import awaited_type
 
 STATES_BY_EVENT = {f"task.{state}": state for state in State}
 
@@ -70,7 +71,7 @@ class Board:
             node.seconds = None if task.duration_ms is None else task.duration_ms / 1000
             node.note = (task.error or "") if task.state.failed else ""
             node.worker = task.worker
-            node.awaited = task.awaits["type"] if task.awaits else None
+            node.awaited = awaited_type(task)
 
     def node(self, path: str) -> Node:
         if path not in self._nodes:

@@ -10,7 +10,7 @@ from orxtra.core.states import Reason, RunState, State
 from orxtra.core.summary import RunHeading, RunSummary, TaskSummary
 from orxtra.views import inbox
 from orxtra.views.failures import Failure
-from orxtra.views.states import look, run_state, waits_for
+from orxtra.views.states import awaited_type, look, run_state, waits_for
 from orxtra.views.text import Line, argument, brief, count, ending_of, money, quoted, task_label
 
 MOST_SHOWN = 5
@@ -105,7 +105,7 @@ def _troubles(run: RunSummary, failed: list[Failure]) -> Iterator[Line]:
     waiting = _outside_waits(run)
     for task in waiting[:MOST_SHOWN]:
         assert task.reason
-        awaited = waits_for(task.reason, task.awaits["type"] if task.awaits else None)
+        awaited = waits_for(task.reason, awaited_type(task))
         yield from [[], [(f"○ {task_label(task.path, task.item)} waits for {awaited}", "bold yellow")]]
         yield from quoted(ending_of(task.error, 5))
     yield from _more(len(waiting), "waiting")

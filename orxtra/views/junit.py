@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from orxtra.core.states import State
 from orxtra.core.summary import RunSummary, TaskSummary
 from orxtra.views.failures import Failure
-from orxtra.views.states import waits_for
+from orxtra.views.states import awaited_type, waits_for
 from orxtra.views.text import ending_of, lines_of, printable, task_label
 
 
@@ -58,7 +58,7 @@ def _why_not(task: TaskSummary) -> str:
     if task.state.failed:
         return "failed, which was allowed"
     if task.reason:
-        return f"waiting for {waits_for(task.reason, task.awaits['type'] if task.awaits else None)}"
+        return f"waiting for {waits_for(task.reason, awaited_type(task))}"
     return task.state.value if task.state.ended else "not run to its end"
 
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from orxtra.core.states import Reason, RunState, State
+from orxtra.core.summary import TaskSummary
 from orxtra.views.text import Span
 
 
@@ -54,6 +55,10 @@ def look(state: State, reason: Reason | None, run: RunState = RunState.RUNNING) 
     if found.sign != AT_WORK or run == RunState.RUNNING:
         return found
     return TASK_LOOKS[State.SUSPENDED] if run == RunState.WAITING else STOPPED
+
+
+def awaited_type(task: TaskSummary) -> str | None:
+    return task.awaits["type"] if task.awaits else None
 
 
 def waits_for(reason: Reason, event_type: str | None) -> str:

@@ -4,11 +4,10 @@ import json
 import random
 import signal
 
-import psutil
 import pytest
 
 from orxtra.operations import jobs
-from tests.support.project import block_until, eventually
+from tests.support.project import block_until, eventually, is_alive
 
 SLOW = f"""
     [[tasks]]
@@ -20,13 +19,6 @@ SLOW = f"""
     depends_on = "first"
     command = "echo $$ >> pids; {block_until("go")}"
 """
-
-
-def is_alive(pid):
-    try:
-        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 @pytest.fixture

@@ -10,11 +10,9 @@ from orxtra.agent.children import Children, delegated, is_heard
 from orxtra.agent.loop import Ending
 from orxtra.core.errors import TaskError
 from orxtra.core.states import Origin, Phase, State
-from orxtra.engine.placeholders import inputs_of
-from orxtra.engine.scheduler import Scheduler
 from orxtra.engine.services import Kind
 from orxtra.engine.task import Task
-from orxtra.kinds.group import GroupKind, conclude, gather_outputs, raise_for_failures
+from orxtra.kinds.group import GroupKind, conclude, enter_group, gather_outputs, raise_for_failures, scheduler_for
 from orxtra.spec.plan import PursueGoal, RunGroup
 
 ADVISED = "advised"
@@ -24,7 +22,7 @@ class GoalKind(Kind[PursueGoal]):
     container = True
 
     async def perform(self, task: Task, action: PursueGoal) -> None:
-        async with _scheduler_for(task) as scheduler:
+        async with scheduler_for(task) as scheduler:
             watch = Watch(Children(task, scheduler), task.spec.output_schema)
             conversation = await briefing.conversation_for_attempt(
                 task, watch.overseer, action.goal, watch.guide, "overseer"
@@ -58,20 +56,13 @@ class PlanKind(GroupKind):
 
 class OverseenGroupKind(GroupKind):
     async def perform(self, task: Task, action: RunGroup) -> None:
-        if action.inputs is not None:
-            inputs_of(task)
+        written = enter_group(task, action)
         if not task.memo.get(ADVISED) and (advice := advisories.could_start_earlier(task.spec)):
             with task.transaction():
                 advisories.report(task, advice, wakes=True)
                 task.memo[ADVISED] = True
-        written = [child for child in task.children.values() if child.row.origin is Origin.PLAN]
-        async with _scheduler_for(task, fail_fast=task.spec.fail_fast) as scheduler:
+        async with scheduler_for(task, fail_fast=task.spec.fail_fast) as scheduler:
             scheduler.add([*written, *delegated(task)])
             await Watch(Children(task, scheduler)).keep()
         raise_for_failures(task, [*written, *delegated(task)])
         conclude(task, action, written)
-
-
-def _scheduler_for(task: Task, *, fail_fast: bool = False) -> Scheduler:
-    limit = task.spec.max_concurrency if task.parent else None  # the root's counts slots
-    return Scheduler(task.run, task, limit=limit, fail_fast=fail_fast)

@@ -19,8 +19,7 @@ from orxtra.agent.tools.python import python_tool
 from orxtra.agent.tools.tool import Tool, Use
 from orxtra.core.data import Json, parse_json, shorten
 from orxtra.core.errors import TaskError
-from orxtra.core.inbox import APPROVE, REJECT, ItemKind
-from orxtra.engine.asking import ask
+from orxtra.engine.asking import require_approval
 from orxtra.engine.task import Task
 from orxtra.models.interface import Call, ToolSchema
 from orxtra.spec.agents import BUILT_IN_TOOLS, AgentSpec, McpServer, ToolRules
@@ -116,10 +115,8 @@ async def _get_approval(use: Use, tool: Tool, arguments: dict[str, Json]) -> Non
     shown = shorten(json.dumps(arguments, ensure_ascii=False), 2000)
     details = {"agent": use.agent.name, "tool": tool.name, "arguments": arguments}
     question = f"May {use.agent.name} call {tool.name} with {shown}?"
-    item = await ask(use.task, use.key, ItemKind.APPROVAL, question, [APPROVE, REJECT], details)
-    if item.answer != APPROVE:
-        note = f" Their note: {item.note}" if item.note else ""
-        raise TaskError(f"a person rejected this call, so it was not run.{note}")
+    refusal = "a person rejected this call, so it was not run."
+    await require_approval(use.task, use.key, question, details, refusal=refusal)
 
 
 def _fits(names: Sequence[str], patterns: Sequence[str]) -> bool:

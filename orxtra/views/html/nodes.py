@@ -8,7 +8,7 @@ from orxtra.core.states import Reason, State
 from orxtra.core.summary import TaskSummary
 from orxtra.operations.overview import Overview
 from orxtra.spec.plan import AskPerson, AwaitEvent, CallFunction, PursueGoal, RunAgent, RunCommand, RunEach, TaskSpec
-from orxtra.views.states import Look, look, waits_for
+from orxtra.views.states import Look, awaited_type, look, waits_for
 
 URGENCY = ("red", "yellow", "cyan", "magenta", "dim", "green")  # by style: what a person wants to see first
 TOLERATED = Look("✗", "failed, allowed", "magenta")
@@ -47,8 +47,8 @@ class Node:
 
     @property
     def waits_for(self) -> str | None:
-        reason, awaits = self.task.reason, self.task.awaits
-        return waits_for(reason, awaits["type"] if awaits else None) if reason and reason is not Reason.CHILD else None
+        reason = self.task.reason
+        return waits_for(reason, awaited_type(self.task)) if reason and reason is not Reason.CHILD else None
 
 
 def nodes_of(seen: Overview) -> dict[str, Node]:
