@@ -207,8 +207,8 @@ class AttemptContext(TaskView):
     async def hold_slot(self) -> None:
         await self._run.slots.hold(self._task)
 
-    def release_slot(self) -> None:
-        self._run.slots.release(self._task)
+    def release_slot_to_merge(self) -> None:
+        self._run.slots.release_to_merge(self._task)
 
     def slot_released(self) -> AbstractAsyncContextManager[None]:
         """Hold no slot during the block, which waits for something brief, such as a lock."""

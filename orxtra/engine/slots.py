@@ -5,8 +5,11 @@ import heapq
 import itertools
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from typing import TypeAlias
 
 from orxtra.engine.task import Task
+
+Line: TypeAlias = list[tuple[tuple[int, ...], int, Task]]  # a heap, by position in the tree and then by arrival
 
 
 class Slots:
@@ -16,7 +19,9 @@ class Slots:
         self._count = count
         self._holders: set[Task] = set()
         self._wanted: dict[Task, Callable[[Task], None]] = {}
-        self._line: list[tuple[tuple[int, ...], int, Task]] = []
+        self._line: Line = []
+        self._line_for_worktrees: Line = []  # the isolated tasks that have none yet
+        self._merging: set[Task] = set()
         self._arrivals = itertools.count()
 
     @property
@@ -28,13 +33,24 @@ class Slots:
 
     def request(self, task: Task, granted: Callable[[Task], None]) -> None:
         self._wanted[task] = granted
-        heapq.heappush(self._line, (task.position, next(self._arrivals), task))
+        line = self._line_for_worktrees if task.spec.isolate and not task.worktree else self._line
+        heapq.heappush(line, (task.position, next(self._arrivals), task))
         self._hand_out()
 
     def release(self, task: Task) -> None:
         """Give up its slot, or its place in the line."""
         self._wanted.pop(task, None)
         self._holders.discard(task)
+        self._merging.discard(task)
+        self._hand_out()
+
+    def release_to_merge(self, task: Task) -> None:
+        """Give up its slot in the merge queue. While as many wait there as there are slots, no isolated task begins.
+
+        Each keeps its worktree, so slow checks would otherwise fill the disk.
+        """
+        self._holders.discard(task)
+        self._merging.add(task)
         self._hand_out()
 
     async def hold(self, task: Task) -> None:
@@ -56,8 +72,14 @@ class Slots:
         self._count = 0
 
     def _hand_out(self) -> None:
-        while self._line and len(self._holders) < self._count:
-            task = heapq.heappop(self._line)[-1]
+        while len(self._holders) < self._count and (line := self._next_line()):
+            task = heapq.heappop(line)[-1]
             if granted := self._wanted.pop(task, None):
                 self._holders.add(task)
+                self._merging.discard(task)
                 granted(task)
+
+    def _next_line(self) -> Line:
+        if not self._line_for_worktrees or len(self._merging) >= self._count:
+            return self._line
+        return self._line if self._line and self._line[0] < self._line_for_worktrees[0] else self._line_for_worktrees

@@ -1,6 +1,5 @@
 """Snapshots an isolated task's work, undoes what its checks change, and hands it to the merge queue."""
 
-import posixpath
 import shutil
 from collections.abc import AsyncIterator, Hashable, Sequence
 from contextlib import asynccontextmanager
@@ -28,6 +27,7 @@ class Landing(AttemptHook):
 
     def __init__(self, task: AttemptContext, isolated: Isolated, guards: Sequence[AttemptHook]) -> None:
         self._task, self._isolated, self._guards = task, isolated, guards
+        self._holds_batch = False  # the worktree has a batch's merged tree in place of the task's own work
 
     async def prepare(self) -> None:
         task, own = self._task, self._isolated.own
@@ -86,7 +86,10 @@ class Landing(AttemptHook):
             return
         await self.after_work()
         with keeping_work(), isolated.forgetting_on(WorktreeLost, MergeConflict):
-            await land(self._task.run, isolated.target, await self._candidate())
+            try:
+                await land(self._task.run, isolated.target, await self._candidate())
+            finally:
+                await self._leave_batch()
         with or_warn(self._task, "a new repository could not be saved"):
             await self._save_new_repositories()
 
@@ -122,8 +125,7 @@ class Landing(AttemptHook):
         return {path: entry for path, entry in files.items() if path not in outside}
 
     def _matches(self, path: str, patterns: Sequence[str]) -> bool:
-        """The path starts at the top of the repository, and the globs at the workspace."""
-        return globs.matches(posixpath.relpath(f"/{path}", f"/{self._isolated.worktree.repository.prefix}"), patterns)
+        return globs.matches(self._isolated.worktree.repository.from_workspace(path), patterns)
 
     def _identity(self, check: Check) -> Hashable:
         """Equal for the checks of two tasks if running one on the merged tree answers for both."""
@@ -145,6 +147,7 @@ class Landing(AttemptHook):
         isolated = self._isolated
         assert isolated.record.work
         await isolated.rebase(base, replace(isolated.record.work, tree=merged))
+        self._holds_batch = False
         for guard in self._guards:
             await guard.prepare()
         await pass_rechecks(self._task, rechecks_of(self._task), [*self._guards, self], alone=True)
@@ -154,17 +157,22 @@ class Landing(AttemptHook):
         return isolated.record.work
 
     async def _check_in_batch(self, base: str, merged: Snapshot, checks: Sequence[Check]) -> None:
-        """Check out the batch's merged tree, run the checks on it, and go back. Nothing of that is stored."""
+        """Check out the batch's merged tree and run the checks on it. Nothing of that is stored."""
         isolated, own = self._isolated, self._isolated.own
         record = isolated.record
-        assert record.work
         try:
-            own.base, own.known = base, merged
+            own.base, own.known, self._holds_batch = base, merged, True
             await in_thread(isolated.worktree.rebase, base, merged)
             await pass_rechecks(self._task, checks, [self], alone=False)
         finally:
             own.base, own.known = record.base, record.work
-            await in_thread(isolated.worktree.rebase, record.base, record.work)
+
+    async def _leave_batch(self) -> None:
+        """Put its own work back in the worktree. Work that has landed needs none of that."""
+        isolated = self._isolated
+        if self._holds_batch and not isolated.landed and (work := isolated.record.work):
+            await in_thread(isolated.worktree.rebase, isolated.record.base, work)
+        self._holds_batch = False
 
     async def _save_new_repositories(self) -> None:
         """The files of a project that was made with `git init` land as plain files. Its history is kept aside."""

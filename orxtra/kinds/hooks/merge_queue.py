@@ -84,7 +84,7 @@ class MergeQueue:
             candidate.task.emit("task.queued_to_merge", ahead=len(self._members))
         self._members.append(candidate)
         if self._checking:
-            candidate.task.release_slot()
+            candidate.task.release_slot_to_merge()
         if not self._worker or self._worker.done():
             self._worker = asyncio.create_task(self._work())
         try:
@@ -162,7 +162,7 @@ class MergeQueue:
             return merged
         self._checking = True
         for member in self._members:  # the checks need slots, and other work can go on meanwhile
-            member.task.release_slot()
+            member.task.release_slot_to_merge()
         if len(batch) == 1:
             [candidate] = batch
             [candidate.work] = await self._in_worktrees({candidate: candidate.check_alone(now, merged)})
@@ -207,7 +207,7 @@ class MergeQueue:
         return [each.result() for each in running]
 
     def _give_up_slot(self, candidate: Candidate, _: object) -> None:
-        candidate.task.release_slot()
+        candidate.task.release_slot_to_merge()
 
     async def _write(self, batch: list[Candidate], now: str, merged: str) -> None:
         writing = asyncio.create_task(self._write_files(batch, now, merged))

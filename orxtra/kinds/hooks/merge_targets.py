@@ -198,9 +198,12 @@ class MergeTargets:
         return None
 
     async def _remove_spares(self) -> None:
-        with suppress(TaskError):  # what is left goes when the run completes or is pruned
-            while self.spares:
-                await in_thread(self.spares.pop().remove)
+        async def remove(spare: Worktree) -> None:
+            with suppress(TaskError):  # what is left goes when the run completes or is pruned
+                await in_thread(spare.remove)
+
+        await asyncio.gather(*map(remove, self.spares))
+        with suppress(TaskError):
             if "workspace" in vars(self) and self.repository:
                 names = await in_thread(self.repository.pins, f"{self.workspace.checkout.name}-*")
                 await in_thread(self.repository.pin, dict.fromkeys(names))

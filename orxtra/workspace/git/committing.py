@@ -104,12 +104,8 @@ class Committer:
             }
             wanted = self._trees.with_entries(staged, others)
         behind = self._trees.paths(staged, self._tree_of(self._repository.head()))
-        entries = [(path, pair) for path, pair in self._trees.entries(staged, wanted).items() if path in behind]
-        lines = [
-            f"{each.kind:o} {each.blob}\t{path}" if each else f"0 {'0' * len(new)}\t{path}"
-            for path, (_, each) in entries
-        ]
-        self._with_retries("update-index", "-z", "--index-info", stdin=joined(lines))
+        entries = {path: entry for path, (_, entry) in self._trees.entries(staged, wanted).items() if path in behind}
+        self._with_retries("update-index", "-z", "--index-info", stdin=self._trees.index_info(entries))
         self._git("update-index", "-q", "--refresh", fine=(0, 1, 128))
 
     def _as_git_would_add(self, tree: str, files: Mapping[str, Version | None]) -> str:

@@ -1,6 +1,7 @@
 """The git repository that a workspace is in: what it holds, and what has not been committed."""
 
 import os
+import posixpath
 import re
 import shutil
 import tempfile
@@ -60,6 +61,10 @@ class Repository:
     def git_dir(self) -> Path:
         """This checkout's own git folder."""
         return self.index.parent
+
+    def from_workspace(self, path: str) -> str:
+        """A path that starts at the top of the checkout, as seen from the workspace."""
+        return posixpath.relpath(f"/{path}", f"/{self.prefix}")
 
     def head(self) -> str | None:
         """None before the first commit."""

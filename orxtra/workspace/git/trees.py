@@ -29,6 +29,9 @@ bigFileThreshold = 8m
 compression = 1
 packedGitLimit = 32m
 packedGitWindowSize = 8m
+[index]
+skipHash = true
+version = 4
 [extensions]
 objectFormat = {object_format}
 [merge]
@@ -173,12 +176,15 @@ class Trees:
         """The tree with these files in place of its own. None removes one."""
         if not entries:
             return tree
-        gone = [f"0 {'0' * len(tree)}\t{path}" for path, entry in entries.items() if not entry]
-        new = [f"{entry.kind:o} {entry.blob}\t{path}" for path, entry in entries.items() if entry]
         with self._scratch_index(self.home) as git:
             git("read-tree", tree)
-            git("update-index", "-z", "--index-info", stdin=joined(gone + new))
+            git("update-index", "-z", "--index-info", stdin=self.index_info(entries))
             return git.line("write-tree")
+
+    def index_info(self, entries: Mapping[str, Entry | None]) -> bytes:
+        """The input for `git update-index -z --index-info`. Removals come first, since a folder may replace a file."""
+        gone = [f"0 {'0' * len(self.empty)}\t{path}" for path, entry in entries.items() if not entry]
+        return joined(gone + [f"{entry.kind:o} {entry.blob}\t{path}" for path, entry in entries.items() if entry])
 
     def with_versions(self, tree: str, files: Mapping[str, Version | None]) -> str:
         """Like `with_entries`, for contents that git may not have yet."""

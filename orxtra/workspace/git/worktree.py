@@ -1,7 +1,6 @@
 """A task's own checkout. Its HEAD is the snapshot that it began from, so `git diff` there shows only its work."""
 
 import os
-import posixpath
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -92,6 +91,8 @@ class Worktree(Checkout):
         self.snapshot()
         self.pin(base=base)
         self._begin_from(base)
+        if work.tree != base:
+            self._check_out(work.tree)
         self.restore(work)
 
     def pin(self, **trees: str | None) -> None:
@@ -197,12 +198,10 @@ class Worktree(Checkout):
     def _set_base(self, base: str) -> None:
         self.base = base
         if self._hidden_globs:
-            inside = f"/{self.repository.prefix}"
-            files = self.trees.files(base).items()
             self._hidden = {
                 path: entry
-                for path, entry in files
-                if globs.matches(posixpath.relpath(f"/{path}", inside), self._hidden_globs)
+                for path, entry in self.trees.files(base).items()
+                if globs.matches(self.repository.from_workspace(path), self._hidden_globs)
             }
 
     def _begin_from(self, base: str) -> None:
