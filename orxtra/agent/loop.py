@@ -5,7 +5,6 @@ All that it knows is in the stored conversation, so it starts and resumes in the
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from orxtra.agent import events
 from orxtra.agent.boundaries import Boundaries
@@ -21,6 +20,7 @@ from orxtra.agent.validators import validate_step
 from orxtra.agent.window import Window
 from orxtra.core.data import Json
 from orxtra.core.errors import TaskError, WorkLost
+from orxtra.core.frozen import frozen
 from orxtra.core.limits import MAX_LOSSES
 from orxtra.core.money import Spending
 from orxtra.models.catalog import context_window
@@ -32,7 +32,7 @@ CUT_OFF = "your reply was cut off at its limit of tokens (max_tokens), so nothin
 REMINDER = "Reminder: words alone do not end the task. Call {}."
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Ending:
     summary: str
     output: Json  # None when the agent gave none

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 
 from orxtra.core.data import shorten
 from orxtra.core.errors import TaskError
+from orxtra.core.frozen import frozen
 from orxtra.engine.state import Lifetime, StateKey
 from orxtra.models.interface import Message, Reply
 
@@ -31,7 +31,7 @@ _NAME_KEY = r"""["'](?:name|tool|tool_name|function|action)["']\s*+:\s*+["'](?:f
 _ARGUMENTS_KEY = r"""["'](?:arguments|parameters|args|input|tool_input|action_input)["']\s*+:"""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class NonAnswer:
     what: str
     advice: str

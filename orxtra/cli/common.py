@@ -4,7 +4,6 @@ import json
 import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +11,7 @@ import typer
 
 from orxtra.core.data import Json, plain
 from orxtra.core.errors import Problem, Refused
+from orxtra.core.frozen import frozen
 from orxtra.views.screen import Screen
 from orxtra.views.text import Line
 
@@ -30,7 +30,7 @@ InputFlags = Annotated[
 ]
 
 
-@dataclass(frozen=True)
+@frozen
 class GlobalOptions:
     """The options before the command: `-C` and `--db`."""
 

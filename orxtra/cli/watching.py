@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Coroutine, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn, TypeAlias
@@ -14,6 +14,7 @@ from orxtra.cli.results import print_outputs
 from orxtra.cli.signals import until_signal
 from orxtra.core.errors import Problem, Refused, Unavailable
 from orxtra.core.events import Event
+from orxtra.core.frozen import frozen
 from orxtra.core.summary import RunSummary
 from orxtra.operations import summaries
 from orxtra.operations.item_context import contexts_of
@@ -31,7 +32,7 @@ from orxtra.views.step_summary import step_summary
 Work: TypeAlias = Callable[[Session, RunOptions], Coroutine[Any, Any, RunSummary]]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class DisplayOptions:
     as_json: bool = False
     verbose: bool = False

@@ -1,13 +1,14 @@
 """Tokens and US dollars. Money is a Decimal everywhere, and becomes a float only when it is printed as JSON."""
 
-from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
+
+from orxtra.core.frozen import frozen
 
 ZERO = Decimal(0)
 MAX_AMOUNT = Decimal(1_000_000)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Tokens:
     """`input` includes the cached tokens."""
 
@@ -25,7 +26,7 @@ class Tokens:
         )
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Spending:
     """Tokens and what they cost. An unpriced model makes a cost unknown, and so is every total that includes it."""
 

@@ -3,12 +3,12 @@
 import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import pbkdf2_hmac
 
 from orxtra.core.data import Json
 from orxtra.core.errors import TaskError
+from orxtra.core.frozen import frozen
 from orxtra.core.secret_rules import masked_forms
 
 MASK = "[secret masked]"
@@ -19,7 +19,7 @@ SALT = os.urandom(4).hex()
 NONCE = os.urandom(8).hex()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class SecretReference:
     """What one mask stands for. The fingerprint tells whether the variable still has that value."""
 
@@ -53,7 +53,7 @@ class Secrets:
             self._compile()
 
     def mask(self, text: str) -> str:
-        return self._replace(text, lambda _: MASK)
+        return text if len(text) < self._shortest else self._replace(text, lambda _: MASK)
 
     def maskable_length(self, text: str) -> int:
         """For text that will be continued: how much of its start can be masked now without splitting a secret."""
@@ -117,6 +117,7 @@ class Secrets:
     def _compile(self) -> None:
         self._longest_first = sorted(self._variables, key=len, reverse=True)  # one that holds another is masked whole
         self._signs = (*self._longest_first, self._nonce, MASK)
+        self._shortest = min(map(len, self._signs))
 
     def _replace(self, text: str, replacement: Callable[[re.Match[str]], str]) -> str:
         """Call `replacement` for each secret, stand-in and mask, in order."""

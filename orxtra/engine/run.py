@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
 from decimal import Decimal
 from enum import Enum, auto
 from pathlib import Path
 from typing import Any
 
+from orxtra.core.frozen import frozen
 from orxtra.engine.budgets import Budgets
 from orxtra.engine.slots import Slots
 from orxtra.engine.state import Lifetime, StateKey
@@ -24,7 +24,7 @@ from orxtra.workspace.secrets import WorkspaceSecrets
 DEFAULT_JOBS = 5
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RunSettings:
     """What a run was started with that a resume must know too."""
 

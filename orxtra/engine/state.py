@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import StrEnum
 from functools import cache
 from typing import Any, Generic, TypeVar, overload
@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 
 from orxtra.core.data import plain
 from orxtra.core.errors import Interrupted
+from orxtra.core.frozen import frozen
 from orxtra.store.database import Database
 from orxtra.store.task_state import TaskStateRows
 
@@ -26,7 +27,7 @@ class Lifetime(StrEnum):
     CHECKS = "checks"  # when the checks start afresh: at the next attempt, or when a resume checks again
 
 
-@dataclass(frozen=True)
+@frozen
 class StateKey(Generic[T]):
     """Declares one stored value, as a constant of the module that owns it. Its name is `owner.what`.
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 
 from orxtra.core.data import Json, as_text, holds_pairs
 from orxtra.core.events import Event
+from orxtra.core.frozen import frozen
 from orxtra.core.states import Reason, State
 from orxtra.engine.slots import Slots
 from orxtra.engine.task import RunRecords, Task
@@ -21,7 +22,7 @@ WORKING = (State.PRECHECKING, State.ACTIVE, State.POSTCHECKING)
 LONGEST_SLEEP = 30  # a deadline is by the wall clock, which goes on while a machine sleeps
 
 
-@dataclass(frozen=True)
+@frozen
 class Topic:
     """The events of one type whose data holds these pairs."""
 

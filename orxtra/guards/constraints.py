@@ -1,10 +1,11 @@
 """The constraints that bind a task: those written on it and on the tasks around it, and those added since."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import ClassVar
 
 from orxtra.core.data import Json
+from orxtra.core.frozen import frozen
 from orxtra.core.states import Origin
 from orxtra.engine.context import AttemptContext
 from orxtra.engine.state import Lifetime, StateKey
@@ -24,7 +25,7 @@ MEANINGS = {
 """The kinds that can be checked."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ActiveConstraint:
     """A constraint in force. `key` names it in the state of its `holder`, the task that has it."""
 

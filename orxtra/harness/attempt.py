@@ -5,7 +5,7 @@ import json
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 from typing import TYPE_CHECKING
@@ -14,6 +14,7 @@ from orxtra import registry
 from orxtra.agent.conversation import Conversation
 from orxtra.agent.hooks import AgentHooks
 from orxtra.core.errors import TaskError
+from orxtra.core.frozen import frozen
 from orxtra.core.inbox import InboxItem
 from orxtra.core.money import Spending
 from orxtra.core.states import Reason
@@ -57,7 +58,7 @@ class ProgramLost(Exception):
     """It ended while its task was waiting, which is no failure of its work."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Start:
     """All that one start of the program needs."""
 

@@ -11,7 +11,7 @@ import secrets
 import socket
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Protocol, Self, TypeAlias
 
 import aiohttp
@@ -19,6 +19,7 @@ from aiohttp import web
 from pydantic_core import from_json
 
 from orxtra.core.data import Json
+from orxtra.core.frozen import frozen
 from orxtra.core.limits import MIB
 from orxtra.core.money import Spending
 from orxtra.harness.halting import Halt
@@ -50,7 +51,7 @@ UNFORWARDED = {
 }
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Charge:
     """One request that the provider did work for."""
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import reduce
 from pathlib import Path
 from string import Template
@@ -10,6 +10,7 @@ from string import Template
 import tomli_w
 
 from orxtra.core.data import Json
+from orxtra.core.frozen import frozen
 from orxtra.models import catalog
 from orxtra.models.routing import CHAT, MESSAGES, RESPONSES, formats
 from orxtra.spec.agents import ModelSpec
@@ -26,14 +27,14 @@ THROUGH_GATEWAY = {
 }
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class GatewayAccess:
     url: str
     token: str = field(repr=False)
     home: Path  # for the program's settings and sessions, in place of the user's own folder
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Launch:
     argv: list[str]
     env: dict[str, str] = field(repr=False)

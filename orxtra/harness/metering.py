@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
-from dataclasses import dataclass
 from decimal import Decimal
 
 from orxtra.agent import events
@@ -11,6 +10,7 @@ from orxtra.agent.conversation import Conversation
 from orxtra.agent.hooks import AgentHooks
 from orxtra.agent.loop import refuse_past_limits
 from orxtra.core.errors import TaskError
+from orxtra.core.frozen import frozen
 from orxtra.core.money import NOTHING_SPENT, ZERO, Spending, Tokens
 from orxtra.engine.context import AttemptContext, RunContext
 from orxtra.engine.state import Lifetime, StateKey
@@ -35,7 +35,7 @@ class ConcurrencyLimits:
         return self._places.setdefault(model, asyncio.Semaphore(model.max_concurrency))
 
 
-@dataclass(frozen=True)
+@frozen
 class TaskMeter:
     task: AttemptContext
     agent: AgentSpec

@@ -5,9 +5,10 @@ import socket
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
+from orxtra.core.frozen import frozen
 from orxtra.harness.gateway import Gateway
 from orxtra.workspace.executor import Command
 from orxtra.workspace.processes.ending import GRACE
@@ -17,7 +18,7 @@ SANDBOX_ENTRY = Path(__file__).with_name("sandbox_entry.py")
 RunCommand = Callable[[Command], Awaitable[int]]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Streams:
     reader: asyncio.StreamReader
     writer: asyncio.StreamWriter

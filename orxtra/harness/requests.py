@@ -3,11 +3,11 @@
 import re
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from pydantic_core import to_json
 
 from orxtra.core.data import Json
+from orxtra.core.frozen import frozen
 from orxtra.core.money import Spending, Tokens
 from orxtra.models import catalog, prices
 from orxtra.models.routing import CHAT
@@ -30,7 +30,7 @@ ATTACHMENT = re.compile(rb'"type":"(?:document|file|input_file|input_audio|item_
 DEARER_FEATURE = re.compile(rb'"t(?:tl":"1h"|ype":"compact(?:_\d+"|ion","compact_threshold"))')
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class BoundedRequest:
     body: dict[str, Json]
     content: bytes

@@ -4,7 +4,9 @@ import json
 import socket
 
 import aiohttp
+from pydantic_core import PydanticSerializationError, to_json
 
+from orxtra.core.data import Json
 from orxtra.models import faults
 from orxtra.models.endpoints import Endpoint, endpoint
 from orxtra.models.interface import Fault, Invalid, Reply, Request
@@ -15,8 +17,6 @@ CONNECT_TIMEOUT = 30.0
 KEEP_ALIVE_AFTER = 60  # seconds; NAT gateways forget a silent connection after a few minutes
 LONGEST_ERROR = 64 * 1024
 
-_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
-
 
 class DirectModel:
     def __init__(self, model: ModelSpec, wire: WireFormat) -> None:
@@ -24,7 +24,7 @@ class DirectModel:
         self._session = open_session(self._endpoint)
 
     async def reply(self, request: Request) -> Reply:
-        body = aiohttp.BytesPayload(_to_json(self._wire.body(self._model, request)).encode())
+        body = aiohttp.BytesPayload(_encoded(self._wire.body(self._model, request)))
         url, headers = self._endpoint.url, self._wire.headers(request.params)
         try:
             async with self._session.post(url, data=body, headers=headers, allow_redirects=False) as response:
@@ -71,6 +71,13 @@ async def error_text(response: aiohttp.ClientResponse) -> str:
 def network_fault(error: Exception) -> Fault:
     sent = isinstance(error, TimeoutError) and not isinstance(error, aiohttp.ConnectionTimeoutError)
     return faults.timed_out() if sent else faults.connection_failed(error)
+
+
+def _encoded(body: Json) -> bytes:
+    try:
+        return to_json(body)  # several times as fast as `json`, and each request repeats the whole conversation
+    except PydanticSerializationError:  # half of a surrogate pair, which JSON can express and UTF-8 cannot
+        return json.dumps(body).encode()
 
 
 def _keep_alive_socket(address: aiohttp.AddrInfoType) -> socket.socket:

@@ -2,10 +2,11 @@
 
 import os
 from base64 import b64encode
-from dataclasses import dataclass, field
+from dataclasses import field
 from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
+from orxtra.core.frozen import frozen
 from orxtra.models.keys import find_key
 from orxtra.models.wire.base import WireFormat
 from orxtra.spec.agents import ModelSpec
@@ -17,7 +18,7 @@ URL_VARIABLES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Endpoint:
     url: str  # without any password, so it can be shown
     headers: dict[str, str] = field(repr=False)

@@ -5,21 +5,22 @@ order. That place is all that ties a result to its call.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Protocol, TypeAlias
 
 from orxtra.core.data import Json, plain
+from orxtra.core.frozen import frozen
 from orxtra.core.money import Tokens
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Prompt:
     """What the model is told in the user's name."""
 
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Call:
     name: str
     arguments: str  # as the model wrote them, so perhaps not JSON
@@ -27,7 +28,7 @@ class Call:
     extras: dict[str, Json] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Reply:
     model: str  # the `ModelSpec.id` that answered
     text: str = ""
@@ -72,7 +73,7 @@ class Reply:
         return replace(self, text=mask(self.text), calls=calls, extras=_masked(self.extras, mask))
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Result:
     """What one call gave."""
 
@@ -82,14 +83,14 @@ class Result:
 Message: TypeAlias = Prompt | Reply | Result
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ToolSchema:
     name: str
     description: str
     parameters: dict[str, Json]  # a JSON Schema of type object
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Request:
     system: str
     messages: Sequence[Message]

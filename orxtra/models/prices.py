@@ -3,12 +3,12 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache
 from types import MappingProxyType
 
 from orxtra.core.data import Json
+from orxtra.core.frozen import frozen
 from orxtra.core.money import ZERO, Spending, Tokens
 from orxtra.models import catalog
 from orxtra.models.scripted import SCRIPTED
@@ -26,7 +26,7 @@ STANDARD_TIERS = ("auto", "default", "standard", "standard_only", "on_demand")
 NO_PARAMS: Mapping[str, Json] = MappingProxyType({})
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Rates:
     """US dollars for one token."""
 
@@ -36,7 +36,7 @@ class Rates:
     cache_write: Decimal = ZERO
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Service:
     """What a request's parameters ask for that changes its price."""
 

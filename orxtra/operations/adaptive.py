@@ -1,13 +1,12 @@
 """Run an objective, and read plans, decisions, lessons and agents' scores."""
 
-from dataclasses import dataclass
-
 from orxtra import registry
 from orxtra.adaptive import router
 from orxtra.core.access import Scope
 from orxtra.core.data import plain
 from orxtra.core.errors import Refused
 from orxtra.core.events import iso_time
+from orxtra.core.frozen import frozen
 from orxtra.core.summary import RunSummary
 from orxtra.operations.execution import run_plan
 from orxtra.operations.options import RunOptions
@@ -19,7 +18,7 @@ from orxtra.store.track_records import TrackRecords
 from orxtra.workspace.secrets import WorkspaceSecrets
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Decision:
     time: str
     task: str | None
@@ -28,7 +27,7 @@ class Decision:
     rationale: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class AgentScore(router.Score):
     """An agent's score among those that share a domain with it."""
 

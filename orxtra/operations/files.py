@@ -2,11 +2,11 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from orxtra.core.access import Scope
 from orxtra.core.errors import Problem, Refused, TaskError
+from orxtra.core.frozen import frozen
 from orxtra.harness.preflight import missing_programs, unusable
 from orxtra.models.preflight import retirement, worst_case
 from orxtra.operations.preflight import period_caps
@@ -26,7 +26,7 @@ from orxtra.workspace.python.inspecting import UNRESOLVED
 IMPORT_TIMEOUT = 60
 
 
-@dataclass(frozen=True)
+@frozen
 class Validation:
     errors: list[Problem]
     warnings: list[Problem]

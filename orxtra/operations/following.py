@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from orxtra.core.access import Scope
 from orxtra.core.data import as_text
+from orxtra.core.frozen import frozen
 from orxtra.core.states import RunState
 from orxtra.operations import summaries
 from orxtra.operations.logs import tasks_inside
@@ -19,7 +20,7 @@ PRINTING_KINDS = ("command", "callable")
 REMEMBERED_CHARACTERS = 200
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Printed:
     task: str
     attempt: int
@@ -28,7 +29,7 @@ class Printed:
     last: bool  # the stream has ended
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Said:
     task: str
     attempt: int

@@ -1,16 +1,17 @@
 """How a run is to be started or resumed."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from decimal import Decimal
 from pathlib import Path
 
 from orxtra.core.data import Json
 from orxtra.core.errors import Refused
 from orxtra.core.events import Event
+from orxtra.core.frozen import frozen
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class RunOptions:
     inputs: Mapping[str, Json] = field(default_factory=dict)  # a resume keeps those that the run began with
     jobs: int | None = None

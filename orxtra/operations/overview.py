@@ -1,12 +1,13 @@
 """All that a page needs in order to draw a run. Use it while its session is open."""
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from orxtra.core.access import Scope
 from orxtra.core.data import Json, as_text, shorten
 from orxtra.core.errors import Refused
+from orxtra.core.frozen import frozen
 from orxtra.core.summary import RunSummary
 from orxtra.engine.tree import stored_tree
 from orxtra.inbox import kind_of
@@ -27,7 +28,7 @@ MAX_ITEMS = 5
 LONGEST_RESULT = 20_000
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Overview:
     run: RunSummary
     changes: Changes

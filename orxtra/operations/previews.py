@@ -2,12 +2,12 @@
 
 import hashlib
 import posixpath
-from dataclasses import dataclass
 from pathlib import Path
 
 from orxtra.core.access import Scope
 from orxtra.core.data import Json
 from orxtra.core.errors import TaskError
+from orxtra.core.frozen import frozen
 from orxtra.core.inbox import InboxItem
 from orxtra.core.limits import MAX_FILE_BYTES
 from orxtra.operations.session import Session, operation
@@ -18,7 +18,7 @@ from orxtra.workspace.git.repository import Repository
 from orxtra.workspace.layout import Layout
 
 
-@dataclass(frozen=True)
+@frozen
 class FilePreview:
     """Both texts are masked."""
 

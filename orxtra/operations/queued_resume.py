@@ -1,13 +1,14 @@
 """Resume a run through the job queue: the request, and the worker's side of it."""
 
 import shlex
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 
 from orxtra.core.access import Scope
 from orxtra.core.errors import Owned
 from orxtra.core.events import Event
+from orxtra.core.frozen import frozen
 from orxtra.core.states import RunState
 from orxtra.dispatch.queue import Queue
 from orxtra.operations.execution import resume
@@ -21,7 +22,7 @@ from orxtra.store.runs import RunRow
 from orxtra.store.store import STATE_FOLDER
 
 
-@dataclass(frozen=True)
+@frozen
 class ResumePreview:
     workflow: str
     changed_files: list[str]  # those of the run's definition that differ from what it stored

@@ -9,7 +9,7 @@ from datetime import datetime
 from functools import cache, partial
 
 from orxtra.core.access import Scope
-from orxtra.core.data import Json
+from orxtra.core.data import Json, plain
 from orxtra.core.errors import Refused
 from orxtra.core.events import iso_time
 from orxtra.core.lazy import LazyList
@@ -151,7 +151,7 @@ def summary_of(store: Store, run: RunRow, *, brief: bool = False) -> RunSummary:
 
         add_children(children[None][0])
         tasks = _with_changes(tasks, NetChanges(store.db, run.id))
-        return RunSummary(**vars(heading_of(store, run)), tasks=tasks)
+        return RunSummary(**plain(heading_of(store, run)), tasks=tasks)
 
 
 def _with_changes(tasks: list[TaskSummary], net: NetChanges) -> list[TaskSummary]:

@@ -2,16 +2,17 @@
 
 import hmac
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from orxtra.core.access import OPERATOR, Caller, Tier
 from orxtra.core.errors import Unverified
+from orxtra.core.frozen import frozen
 from orxtra.dispatch.auth import ANONYMOUS, caller_for_token, new_token, token_hash
 from orxtra.operations.session import Session
 
 
-@dataclass(frozen=True)
+@frozen
 class Service:
     workspace: Path
     state_file: Path

@@ -1,11 +1,12 @@
 """The results that let a later run skip a task."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 
+from orxtra.core.frozen import frozen
 from orxtra.store.database import Database
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class CacheEntry:
     task: str
     definition: str

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 
 from orxtra.core.files import Change, Version
+from orxtra.core.frozen import frozen
 from orxtra.store.database import Database
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class EditsRow:
     checkout: str
     head: str | None

@@ -1,15 +1,15 @@
 """How each agent has done on its tasks, across runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from orxtra.core.data import plain
-from orxtra.store.database import Database, from_json
+from orxtra.core.frozen import frozen
+from orxtra.store.database import Database, from_json, to_json
 
 RECENT = 20  # only this many tasks count towards a score, so that old results do not hide a change
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Performance:
     """One agent's work on one task."""
 
@@ -19,7 +19,7 @@ class Performance:
     quality: int
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class TrackRecord:
     agent: str
     domains: list[str]
@@ -32,7 +32,7 @@ class TrackRecords:
         self._db = db
 
     def add(self, agent: str, domains: Sequence[str], performance: Performance) -> None:
-        self._db.table("track_records").insert({"agent": agent, "domains": list(domains), **plain(performance)})
+        self._db.insert("track_records", agent=agent, domains=to_json(domains), **plain(performance))
 
     def of(self, agent: str) -> TrackRecord:
         table = self._db.table("track_records")

@@ -3,9 +3,9 @@
 import sys
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import chain, islice
 
+from orxtra.core.frozen import frozen
 from orxtra.core.states import Reason, State
 from orxtra.views.board import Board, Node
 from orxtra.views.states import CACHED, look, waits_for
@@ -14,7 +14,7 @@ from orxtra.views.text import Line, Span, brief, cropped, duration, money, table
 BAR_WIDTH = 10
 
 
-@dataclass(frozen=True)
+@frozen
 class Detail:
     """A list of more `tasks` or `items` than this is folded."""
 

@@ -5,12 +5,13 @@ import os
 import stat
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 from orxtra.core.files import LINK, Version
+from orxtra.core.frozen import frozen
 from orxtra.workspace import globs, runner_files, versions
 from orxtra.workspace.displaced import Displaced
 from orxtra.workspace.file_status import Identity, Signature, existing, is_cache_or_internal, signature
@@ -18,7 +19,7 @@ from orxtra.workspace.git.ignoring import IgnoreRules
 from orxtra.workspace.protection import Protection, Rule
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Baseline:
     """The protected files of a folder at one moment."""
 

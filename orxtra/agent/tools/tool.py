@@ -11,6 +11,7 @@ from pydantic import Field, TypeAdapter
 from orxtra.agent.conversation import Conversation
 from orxtra.core.data import Json
 from orxtra.core.errors import TaskError
+from orxtra.core.frozen import frozen
 from orxtra.engine.context import AttemptContext
 from orxtra.spec.agents import AgentSpec
 from orxtra.workspace.executor import ExecEnvironment, Executor
@@ -96,7 +97,7 @@ Body: TypeAlias = Callable[..., Awaitable[str]]
 _SCHEMAS: dict[CodeType, dict[str, Json]] = {}
 
 
-@dataclass(frozen=True)
+@frozen
 class Tool:
     """`run(context, **arguments)` gives the result. A `TaskError` goes to the model, unless it is final."""
 
@@ -106,6 +107,7 @@ class Tool:
     run: Body
     aliases: tuple[str, ...] = ()  # other names by which `allow`, `deny` and `approve` know it
     read_only: bool = False
+    built_in: bool = False
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -116,7 +118,8 @@ def tool(function: Body) -> Tool:
     """Make a tool of a function. The model reads its docstring, and a JSON Schema made from its type hints."""
     if function.__code__ not in _SCHEMAS:  # many tools are closures, made anew for each task
         _SCHEMAS[function.__code__] = _schema_of(function)
-    return Tool(function.__name__, " ".join((function.__doc__ or "").split()), _SCHEMAS[function.__code__], function)
+    description = " ".join((function.__doc__ or "").split())
+    return Tool(function.__name__, description, _SCHEMAS[function.__code__], function, built_in=True)
 
 
 def read_only_tool(function: Body) -> Tool:

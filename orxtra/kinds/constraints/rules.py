@@ -2,19 +2,19 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 from typing import Protocol, TypeAlias
 
 from orxtra.core.data import Json
+from orxtra.core.frozen import frozen
 from orxtra.kinds.constraints import dependencies, python_api
 from orxtra.workspace import globs
 
 Facts: TypeAlias = dict[str, Json]
 
 
-@dataclass(frozen=True)
+@frozen
 class Files:
     """Those in a folder that git would not ignore."""
 
@@ -37,7 +37,7 @@ class NoNewFilesOutside:
             yield f"{path} is a new file" + (f" outside {', '.join(patterns)}" if patterns else "")
 
 
-@dataclass(frozen=True)
+@frozen
 class Comparison:
     """Reads facts from each file of some sort, and compares them with those that it had. `patterns` narrow it."""
 

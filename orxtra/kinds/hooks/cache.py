@@ -4,10 +4,11 @@ import hashlib
 import posixpath
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from orxtra.core.data import from_json, to_json
+from orxtra.core.frozen import frozen
 from orxtra.core.secrets import MASK
 from orxtra.core.states import Origin, Phase, State
 from orxtra.engine.context import AttemptContext, RunContext
@@ -26,7 +27,7 @@ from orxtra.workspace import globs
 from orxtra.workspace.hashing import FileHashes, files_of
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Fingerprint:
     definition: str
     sources: dict[str, str]  # the hash of each, as the task found it or last wrote it

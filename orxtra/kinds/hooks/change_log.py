@@ -1,8 +1,8 @@
 """Stores what a task changes, whole and file by file, for `orxtra diff`, `{TASK_diff}` and the inbox."""
 
 import time
-from dataclasses import dataclass
 
+from orxtra.core.frozen import frozen
 from orxtra.engine.context import AttemptContext
 from orxtra.engine.state import Lifetime, StateKey
 from orxtra.kinds.hooks.common import in_thread
@@ -12,7 +12,7 @@ from orxtra.workspace.git import recording
 from orxtra.workspace.git.trees import Trees
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Position:
     """How far the changes of a task that is not isolated have been stored."""
 

@@ -7,11 +7,12 @@ fails, and be made again by a resume, here or on another machine.
 import posixpath
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from orxtra.core.errors import TaskError, WorkLost
 from orxtra.core.files import Change, Version
+from orxtra.core.frozen import frozen
 from orxtra.core.limits import MAX_STORED_EDITS_BYTES, MIB
 from orxtra.core.states import Origin, Phase
 from orxtra.engine.context import AttemptContext
@@ -30,7 +31,7 @@ from orxtra.workspace.git.trees import MergeConflict
 from orxtra.workspace.git.worktree import Snapshot, Worktree, WorktreeLost
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class WorktreeRecord:
     """With no record, the task starts afresh."""
 

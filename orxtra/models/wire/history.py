@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import count
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from orxtra.core.data import Json, parse_json
+from orxtra.core.frozen import frozen
 from orxtra.models.interface import Call, Prompt, Reply, Request
 from orxtra.spec.agents import ModelSpec
 
@@ -18,7 +19,8 @@ LONGEST_NAME = 64
 Part: TypeAlias = dict[str, Json] | str | Call  # a block of reasoning, text, or a call
 
 
-class SentReply(NamedTuple):
+@frozen
+class SentReply:
     """An earlier reply. Its calls are valid, and it has the provider's own fields only if this model can read them."""
 
     text: str
@@ -46,7 +48,8 @@ class SentReply(NamedTuple):
         return [part for part in parts if not isinstance(part, str) or part.strip()]
 
 
-class SentResult(NamedTuple):
+@frozen
+class SentResult:
     call_id: str
     text: str
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
+from orxtra.core.frozen import frozen
 from orxtra.core.limits import MAX_NESTING, MAX_TASKS
 from orxtra.spec.agents import TeamSpec
 from orxtra.spec.building.library import Library
@@ -20,7 +21,7 @@ Settings: TypeAlias = dict[str, Any]
 """The fields of a `TaskSpec` that a table sets. Those it leaves out are absent, so that two tables can be merged."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class BuiltWorkflow:
     name: str
     group: RunGroup
@@ -45,7 +46,7 @@ class Load:
             raise self.files.report.refusal()
 
 
-@dataclass(frozen=True)
+@frozen(slots=False)
 class Context:
     load: Load
     open_files: tuple[str, ...]  # the workflow files that led here; the last is being read

@@ -9,6 +9,7 @@ from itertools import islice
 
 from orxtra.core.data import Json
 from orxtra.core.errors import Problem, Refused
+from orxtra.core.frozen import frozen
 from orxtra.core.limits import MAX_TASKS
 from orxtra.spec.reading.lines import KeyPath, Lines
 from orxtra.spec.reading.toml import parse_toml
@@ -81,7 +82,7 @@ class Document:
         return None if self.text is None else Lines(self.text)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class SourceLocation:
     """A key of a document. `task` is the path of the task that it belongs to."""
 

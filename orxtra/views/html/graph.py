@@ -4,6 +4,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from math import ceil
 
+from orxtra.core.frozen import frozen
 from orxtra.views.html.layout import Box, Edge, arrange
 from orxtra.views.html.nodes import Node
 
@@ -14,7 +15,7 @@ WIDE_CARD, WIDE_CELL_ROWS = 1064, 12  # for a run with too many tasks at its top
 MAX_CARDS = 120
 
 
-@dataclass(frozen=True)
+@frozen
 class Cell:
     node: Node  # the most urgent of the tasks that it represents
     x: float

@@ -6,6 +6,8 @@ from graphlib import TopologicalSorter
 from math import ceil
 from statistics import fmean
 
+from orxtra.core.frozen import frozen
+
 COLUMN_GAP, ROW_GAP = 40, 14
 GRID_ROWS, GRID_COLUMNS = 3, 5
 
@@ -23,7 +25,7 @@ class Box:
         return self.y + self.height / 2
 
 
-@dataclass(frozen=True)
+@frozen
 class Edge:
     source: Box
     target: Box
@@ -43,7 +45,7 @@ class Edge:
         return "".join(steps)
 
 
-@dataclass(frozen=True)
+@frozen
 class Layout:
     width: float
     height: float

@@ -1,10 +1,11 @@
 """Which files an agent may read, and which it may write."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from orxtra.core.errors import TaskError
+from orxtra.core.frozen import frozen
 from orxtra.workspace import globs, runner_files
 from orxtra.workspace.files.credentials import holds_credentials
 from orxtra.workspace.git.command import Git
@@ -14,7 +15,7 @@ from orxtra.workspace.protection import Protection, Rule
 DATABASE_SUFFIXES = ("", "-wal", "-shm", "-journal")
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Bounds:
     write_paths: tuple[tuple[str, ...], ...] = ()  # a file must be inside every one of these lists of globs
     protection: Protection = field(default_factory=Protection)

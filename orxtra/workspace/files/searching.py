@@ -5,7 +5,6 @@ import posixpath
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -15,6 +14,7 @@ from pathspec import GitIgnoreSpec
 from wcmatch import _wcparse, glob
 
 from orxtra.core.errors import TaskError
+from orxtra.core.frozen import frozen
 from orxtra.core.limits import MAX_FILE_BYTES
 from orxtra.workspace import globs
 from orxtra.workspace.files.bounds import Bounds
@@ -25,7 +25,7 @@ TIMEOUT = 30.0
 AROUND_MATCH = 200
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Found:
     lines: list[str]
     more: bool

@@ -12,11 +12,11 @@ import stat
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 from orxtra.core.errors import TaskError
+from orxtra.core.frozen import frozen
 from orxtra.core.limits import MAX_FILE_BYTES, MIB
 from orxtra.workspace.displaced import Displaced
 from orxtra.workspace.files.bounds import Bounds
@@ -32,7 +32,7 @@ BACKOFF = (0.05, 0.2, 0.8, 2.0)
 DRAFT = ".orxtra-draft"  # one name is enough under the folder's lock, and the next write clears what a crash left
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Planned:
     """Hashes are SHA-256. None stands for no file."""
 

@@ -4,11 +4,12 @@ import logging
 import os
 import subprocess
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import IO
 
 from orxtra.core.errors import TaskError
+from orxtra.core.frozen import frozen
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ class GitError(TaskError):
     """Git failed, or is not installed."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Git:
     folder: Path
     env: Mapping[str, str] = field(default_factory=dict)

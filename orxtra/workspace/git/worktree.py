@@ -3,10 +3,10 @@
 import os
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from orxtra.core.errors import TaskError
+from orxtra.core.frozen import frozen
 from orxtra.workspace import globs, versions
 from orxtra.workspace.git.checkout import Checkout
 from orxtra.workspace.git.command import Git, GitError, joined
@@ -24,7 +24,7 @@ class WorktreeLost(TaskError):
         super().__init__("its worktree was removed or damaged, and the work in it is lost")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Snapshot:
     """All that counts as work in a worktree."""
 

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 
+from orxtra.core.frozen import frozen
 from orxtra.workspace.testing.report import Case, Report, Status
 
 
@@ -15,7 +15,7 @@ class Fault(StrEnum):
     TAMPERED = "tampered"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Problem:
     fault: Fault
     name: str

@@ -1,7 +1,9 @@
 """What one run of a test suite gave."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
+
+from orxtra.core.frozen import frozen
 
 
 class Status(StrEnum):
@@ -16,7 +18,7 @@ class Status(StrEnum):
         return self in (Status.SKIPPED, Status.SKIPPED_BY_CODE)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Case:
     name: str  # several cases may have the same
     status: Status
@@ -28,7 +30,7 @@ class Case:
         return self.name == "." or other.name.startswith(tuple(self.name + separator for separator in ":./"))
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Report:
     cases: tuple[Case, ...] = ()
     # These two come from orxtra's pytest plugin alone.

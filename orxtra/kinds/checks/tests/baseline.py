@@ -4,9 +4,10 @@ import asyncio
 import hashlib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from weakref import WeakValueDictionary
 
+from orxtra.core.frozen import frozen
 from orxtra.core.states import Phase
 from orxtra.engine.context import AttemptContext, RunContext
 from orxtra.engine.extensions import AttemptHook
@@ -21,7 +22,7 @@ from orxtra.workspace.testing.report import Report
 MAX_SHARED_REPORTS = 32
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Baseline:
     tree: str | None  # None where the folder is too large to snapshot
     report: Report

@@ -2,10 +2,11 @@
 
 import os
 import secrets
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from orxtra.core.data import Json
 from orxtra.core.errors import TaskError
+from orxtra.core.frozen import frozen
 from orxtra.core.shielding import run_shielded
 from orxtra.engine.context import AttemptContext
 from orxtra.kinds.hooks.common import in_thread
@@ -21,7 +22,7 @@ from orxtra.workspace.testing.junit import ReportError
 from orxtra.workspace.testing.report import Report
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class TestRun:
     report: Report
     printed: str
