@@ -54,13 +54,17 @@ async def run_async(path: AnyPath, inputs: Mapping[str, Any] | None = None, **op
     """Cancelling it interrupts the run, and leaves it resumable."""
     session, chosen = _read(dict(options), Options)
     with session:
-        return await execution.run(session, Path(path), RunOptions(inputs=inputs or {}, **chosen))
+        summary = await execution.run(session, Path(path), RunOptions(inputs=inputs or {}, **chosen))
+        session.store.write_back_if_deleted()
+        return summary
 
 
 async def resume_async(run_id: str, **options: Unpack[ResumeOptions]) -> RunSummary:
     session, chosen = _read(dict(options), ResumeOptions)
     with session:
-        return await execution.resume(session, run_id, RunOptions(**chosen))
+        summary = await execution.resume(session, run_id, RunOptions(**chosen))
+        session.store.write_back_if_deleted()
+        return summary
 
 
 def _read(options: dict[str, Any], known: type) -> tuple[Session, dict[str, Any]]:

@@ -50,9 +50,9 @@ def watch(ctx: typer.Context, work: Work, options: RunOptions, display_options: 
         run, code = _follow(session, work, options, display_options, ctx.obj.program)
         outputs = outputs_of(session, run.run_id)
         failed = failures(run, outputs.tails)
-        if not session.state_file.exists():  # as `git clean -x` in a task leaves it
-            lost = f"{session.state_file} was deleted during the run, which is now forgotten"
-            show_problems([Problem(f"{lost}; --db can keep it elsewhere")], "warning", "yellow")
+        if session.store.write_back_if_deleted():
+            deleted = f"{session.state_file} was deleted during the run, and has been written again"
+            show_problems([Problem(f"{deleted}; --db can keep it elsewhere")], "warning", "yellow")
         if display_options.junit:
             _write(display_options.junit, "w", junit(run, failed, outputs.stored))
         if summary_file := os.environ.get("GITHUB_STEP_SUMMARY"):

@@ -80,10 +80,12 @@ def rewind(task: Task, wanted: Mapping[int, RerunScope], *, revive: bool) -> boo
         revived=revive and task.fails_parent,
         wanted=scope,
     )
-    if decide(situation) is not Action.RESET and (again := _rewind_children(task, wanted, revive=revive)):
+    action = decide(situation)
+    if action is not Action.RESET and (again := _rewind_children(task, wanted, revive=revive)):
         work = any(child.row.origin is not Origin.CHECK for child in again)
         situation = replace(situation, children_rerun=True, work_children_rerun=work)
-    _apply(decide(situation), task)
+        action = decide(situation)
+    _apply(action, task)
     return situation.runs_again
 
 

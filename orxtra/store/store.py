@@ -38,6 +38,17 @@ class Store:
         self.spend = Spend(self.db)
         self.budgets = Budgets(self.db)
 
+    def write_back_if_deleted(self) -> bool:
+        """Save a copy of the open file at its path, if `git clean -x` or the like has removed it. Then only read."""
+        path = self.db.path
+        if not path or path.exists() or not path.absolute().parent.parent.exists():
+            return False
+        _make_folder(path.parent)
+        for suffix in ("-wal", "-shm"):  # if they are left, they belong to the deleted file
+            Path(f"{path}{suffix}").unlink(missing_ok=True)
+        self.db.execute("VACUUM INTO ?", [str(path)])
+        return True
+
     def close(self) -> None:
         self.db.close()
 

@@ -89,6 +89,11 @@ def _task_state(state: State) -> Callable[[Json], Line]:
     return wording
 
 
+def _failed_check(data: Json) -> Span:
+    """A pre-check that fails often only says that there is nothing to do."""
+    return ("pre-check not met", "yellow") if data.get("stage") == "pre" else ("check failed", "red")
+
+
 def _after_colon(text: Json) -> str:
     return f": {brief(text, 160)}" if text else ""
 
@@ -117,7 +122,7 @@ WORDINGS: dict[str, Callable[[Json], Line]] = {
     "tool.result": lambda data: [_call(data), " done" if data["ok"] else " failed", _after_colon(data.get("error"))],
     "agent.reply": lambda data: [f"{data['agent']} replied ({money(data['cost_usd'])})", _after_colon(data["text"])],
     "check.passed": lambda data: [("check passed", "green"), _after_colon(data["name"])],
-    "check.failed": lambda data: [("check failed", "red"), _after_colon(data["name"])],
+    "check.failed": lambda data: [_failed_check(data), _after_colon(data["name"])],
     "inbox.opened": lambda data: [(f"inbox item {data['id']}", "yellow"), _after_colon(_asked(data))],
     "budget.threshold_crossed": lambda data: [(f"{data['budget']} is running out", "yellow"), _spent(data)],
     "budget.exhausted": lambda data: [(f"{data['budget']} allows no more", "yellow"), _spent(data)],

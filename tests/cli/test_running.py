@@ -22,6 +22,12 @@ def test_results_are_the_outputs_that_nothing_depends_on(project, orxtra):
     assert orxtra("run", "workflow.toml").stdout == "one!\n"
 
 
+def test_a_pre_check_that_skips_a_task_is_not_shown_as_a_failure(project, orxtra):
+    write(project, command("mend", "true", prechecks={"commands": "false"}, on_precheck_fail="skip"))
+    shown = orxtra("run", "workflow.toml").stderr
+    assert "mend pre-check not met: false" in shown and "failed" not in shown
+
+
 def test_the_summary_has_the_promised_fields(project, orxtra, model):
     model.agent("coder", [end("Mended.")])
     fix = {"name": "fix", "for_each": ["a.py"], "agent": "coder", "task_prompt": "Mend {item}."}
@@ -139,9 +145,18 @@ def test_a_command_may_print_a_file_that_was_saved_on_windows(project, orxtra):
     assert orxtra("run", "workflow.toml").stdout == "1.2 Zoë\n"
 
 
-def test_a_task_that_deletes_the_state_file_is_noticed(project, orxtra):
-    write(project, command("clean", "rm -r .orxtra"))
-    assert "state.db was deleted during the run" in orxtra("run", "workflow.toml").stderr
+@pytest.mark.parametrize("tidy", ["git clean -fdxq", "rm .orxtra/state.db"])
+def test_a_state_file_that_a_task_deletes_is_written_again(project, orxtra, tidy):
+    write(project, command("earlier", "true"))
+    orxtra("run", "workflow.toml")
+    write(project, command("clean", tidy), command("later", "test -e mended", depends_on=["clean"]))
+    project.commit_all()
+    assert "state.db was deleted during the run" in orxtra("run", "workflow.toml", expect=1).stderr
+
+    project.write("mended")
+    assert [task["attempts"] for task in orxtra("resume", "latest", "--json").json["tasks"]] == [1, 2]
+    assert len(orxtra("runs", "--json").json) == 2
+    assert project.git("status", "--porcelain") == "?? mended\n"
 
 
 def test_an_input_may_hold_a_whole_glob(project, orxtra):
