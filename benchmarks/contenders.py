@@ -60,6 +60,12 @@ def peer_commands(peer: str, count: int, at_once: int, folder: Path) -> Figures:
     return figures
 
 
+def bare_loop(count: int, at_once: int, folder: Path) -> Figures:
+    figures, output = timed(folder, sys.executable, Path(__file__).with_name("bare_loop.py"), count, at_once)
+    verify("outputs", json.loads(output).count(""), count)
+    return figures
+
+
 def agents(program: str, client: str, count: int, turns: int, delay: float, folder: Path) -> Figures:
     """`client` is "direct", "anthropic" or "litellm" for orxtra, and "sdk" or "bare" for a peer."""
     for turn in range(turns):

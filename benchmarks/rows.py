@@ -1,5 +1,6 @@
 """The benchmarks, and their targets. Each function measures one kind of work, and yields its lines of the table."""
 
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -9,11 +10,12 @@ from benchmarks import contenders, file_work
 from benchmarks.contenders import AT_ONCE, chains
 from benchmarks.environments import PEERS
 from benchmarks.measuring import Contender, Figures, side_by_side
-from benchmarks.table import Line, added, beyond, faster_peer, memory, memory_ratio, ratio, state
+from benchmarks.table import Line, Target, Took, added, beyond, faster_peer, memory, memory_ratio, ratio, state
 
 QUICK = 3  # where a tenth of a second decides, this many times the rounds are run
 SLEEPS = [[0.1, 0.9, 0.2, 0.8], [0.9, 0.1, 0.8, 0.2]]  # 2 s each; run in waves, they would take 3.4 s
 
+BARE_LOOP = "a bare loop"
 COLD_START: Contender = partial(contenders.orxtra_tasks, chains(["true"]), 1)
 
 
@@ -23,13 +25,18 @@ def cold(rounds: int) -> Iterator[Line]:
 
 
 def chain(rounds: int) -> Iterator[Line]:
-    took = side_by_side(_commands(1000, 1), rounds)
-    yield Line("a chain of 1,000 commands", took, [ratio(took, faster_peer(took), 0.5)])
+    took = side_by_side(_commands(1000, 1) | _bare_loop(1000, 1), rounds)
+    yield Line("a chain of 1,000 commands", took, [ratio(took, faster_peer(took), 0.5), *_against_bare_loop(took)])
 
 
 def wide(rounds: int) -> Iterator[Line]:
-    took = side_by_side(_commands(10_000, AT_ONCE), rounds)
-    targets = [ratio(took, "make", 2), ratio(took, faster_peer(took), 0.85), memory(took, 120)]
+    took = side_by_side(_commands(10_000, AT_ONCE) | _bare_loop(10_000, AT_ONCE), rounds)
+    targets = [
+        ratio(took, "make", 2),
+        ratio(took, faster_peer(took), 0.85),
+        *_against_bare_loop(took),
+        memory(took, 120),
+    ]
     yield Line(f"10,000 independent commands, {AT_ONCE} at a time", took, targets)
 
 
@@ -162,6 +169,14 @@ def _commands(count: int, at_once: int) -> dict[str, Contender]:
         "make": partial(contenders.make_tasks, tasks, at_once),
         **{peer: partial(contenders.peer_commands, peer, count, at_once) for peer in PEERS},
     }
+
+
+def _bare_loop(count: int, at_once: int) -> dict[str, Contender]:
+    return {BARE_LOOP: partial(contenders.bare_loop, count, at_once)} if sys.platform == "linux" else {}
+
+
+def _against_bare_loop(took: Took) -> list[Target]:
+    return [ratio(took, BARE_LOOP, None)] if BARE_LOOP in took else []
 
 
 def _agent_lines(

@@ -1,5 +1,7 @@
 """The harness still drives orxtra, and its verdicts follow from its figures. No time is judged here."""
 
+import sys
+
 import pytest
 
 from benchmarks import contenders, file_work, table
@@ -8,6 +10,11 @@ from benchmarks.measuring import Figures, NotDone
 
 def test_orxtra_does_the_commands(tmp_path):
     assert contenders.orxtra_tasks(contenders.chains(["true", "true"], ["true"]), 2, tmp_path).state_mb > 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it waits on a pidfd")
+def test_the_bare_loop_does_the_commands(tmp_path):
+    assert contenders.bare_loop(4, 2, tmp_path).state_mb > 0
 
 
 def test_orxtra_does_the_agents_work(tmp_path):

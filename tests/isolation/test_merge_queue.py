@@ -1,6 +1,7 @@
 """Only a tree that passed its checks lands, however many tasks are ready together."""
 
 import random
+import signal
 
 import pytest
 
@@ -66,6 +67,56 @@ def test_a_batch_runs_a_shared_check_once_and_each_own_check(project, outside):
     on_the_whole = sorted(line.removesuffix(" a b c d e") for line in outside.lines("checked") if "a b c d e" in line)
     assert on_the_whole == ["own c", "own d", "own e", "shared"]
     assert [event.data["batch"] for event in project.events("task.merged")] == [1, 1, 3, 3, 3]
+
+
+def test_while_the_queue_is_full_only_tasks_that_need_no_worktree_begin(project, outside):
+    check = '"[ ! -e a -o ! -e b ] || hold batch"'
+    later = """
+        [[tasks]]
+        name = "go"
+        wait_for = "go"
+        [[tasks]]
+        name = "plain"
+        depends_on = ["go"]
+        command = "hold plain"
+    """
+    project.workflow(items("abcdef", "touch {item}; hold {item}", check, more=later))
+    project.commit_all()
+    running = project.start("run", "workflow.toml", "--jobs", "2")
+    outside.reached("b"), outside.release("a")
+    outside.reached("c"), outside.release("b")
+    outside.reached("d")
+    project.cli("emit", "go")
+    outside.release("c"), outside.release("d")
+
+    outside.reached("batch"), outside.reached("plain")  # which comes after the items, and so has passed them
+    assert not (outside.folder / "e.reached").exists()
+    assert len(list((project.folder / ".orxtra/worktrees").iterdir())) == 3
+
+    for name in ("batch", "plain", "e", "f"):
+        outside.release(name)
+    assert running.wait().code == 0 and all(map(project.has, "abcdef"))
+
+
+def test_an_interrupted_batch_leaves_each_worktree_with_its_own_work(project, outside):
+    check = '"if [ -e c -a -e d ]; then hold batch; elif [ -e a -a -e b ]; then mark c; mark d; hold b-alone; fi"'
+    project.workflow(items("abcd", "touch {item}; hold {item}", check))
+    project.commit_all()
+    running = project.start("run", "workflow.toml")
+    for name in "abcd":
+        outside.reached(name)
+    outside.release("a")
+    eventually(lambda: project.has("a"))
+    outside.release("b")
+    eventually(lambda: len(project.events("task.queued_to_merge")) == 2)
+    outside.release("b-alone"), outside.reached("batch")
+    running.signal(signal.SIGINT)
+    running.wait()
+
+    worktrees = (project.folder / ".orxtra/worktrees").iterdir()
+    assert sorted(project.git("-C", each, "status", "--porcelain") for each in worktrees) == ["?? c\n", "?? d\n"]
+    outside.release("batch")
+    assert project.resume().state == "completed" and all(map(project.has, "abcd"))
 
 
 def test_the_tree_that_was_checked_needs_no_second_check(project, outside):
