@@ -1,5 +1,9 @@
 """Each guide can be followed: its files, its commands and their exit codes. Scripted replies play the model."""
 
+import json
+
+import pytest
+
 from tests.docs.pages import blocks, files, follow
 from tests.support.project import ROOT
 
@@ -31,6 +35,20 @@ def test_tests_are_mended_reviewed_and_committed(project):
     assert "+TWO = 1 + 1" in printed[1]
     assert project.git("log", "-1", "--format=%s") == "Fix the failing tests\n"
     assert project.git("show", "HEAD:sums.py") == "TWO = 1 + 1\n"
+
+
+@pytest.mark.parametrize(
+    ("conftest", "state", "code"),
+    [("", "skipped", 0), ("import no_such_module\n", "precheck_failed", 1)],
+    ids=["the tests pass", "pytest cannot start"],
+)
+def test_no_agent_starts_unless_a_test_fails(project, conftest, state, code):
+    set_up(project, GUIDES / "mend-tests.md", edit("mend", "sums.py", "1 - 1", "1 + 1"))
+    project.write("conftest.py", conftest)
+    project.write("test_it.py", "def test_it():\n    pass\n")
+    project.commit_all()
+    [task] = json.loads(project.cli("run", "workflows/overnight.toml", "--json", expect=code).stdout)["tasks"]
+    assert (task["state"], task["attempts"]) == (state, 0)
 
 
 def test_files_are_migrated_with_a_commit_each(project):
