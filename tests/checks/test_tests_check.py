@@ -7,6 +7,7 @@ import pytest
 import tomli_w
 
 from orxtra.core.errors import Refused
+from tests.support.model_server import end
 from tests.support.project import block_until
 
 FIX = "echo 'def double(n): return 2 * n' > sums.py"
@@ -131,6 +132,24 @@ def test_the_exit_code_does_not_count_and_the_report_may_be_a_folder(project):
 def test_tasks_that_start_from_one_tree_share_a_baseline(project, tmp_path):
     assert run(project, fix("false", QUICK, for_each=[1, 2, 3])).state == "failed"
     assert (tmp_path / "runs").read_text() == "run\n"
+
+
+@pytest.mark.parametrize("command", ["no-such-runner {report}", {"run": ["no-such-runner", "{report}"]}])
+def test_no_agent_is_paid_when_the_runner_is_not_installed(project, model, command):
+    model.agent("coder", [end("Done.")])
+    work = {"name": "fix", "agent": "coder", "task_prompt": "Mend.", "retry": 2, "postchecks": {"tests": command}}
+    task = run(project, work).task("fix")
+    assert "no-such-runner" in task.error and "Install it" in task.error
+    assert (task.attempts, model.requests) == (1, [])
+
+
+def test_an_agent_may_be_asked_to_write_the_runner(project, model):
+    model.agent("coder", [end("Done.")])
+    run(
+        project,
+        {"name": "fix", "agent": "coder", "task_prompt": "Write it.", "postchecks": {"tests": "./test.sh {report}"}},
+    )
+    assert len(model.requests) == 1
 
 
 def test_the_baseline_outlives_the_process(project):

@@ -73,6 +73,13 @@ def test_upgrade_mends_the_code_and_changes_nothing_before_the_approval(project,
     assert again.state == "completed", "with nothing to upgrade, nobody is asked"
 
 
+def test_upgrade_starts_no_agent_when_the_test_runner_is_missing(project, outside):
+    project.commit_all()
+    inputs = UPGRADE | {"test": "no-such-runner {report}"}
+    summary = project.run(ROOT / "workflows/upgrade.toml", inputs=inputs, rehearse=script(outside.folder))
+    assert task(summary, "upgrade/mend").state == "precheck_failed"
+
+
 def test_repair_lets_an_outside_agent_try_again_but_not_cheat(project, outside):
     project.write("tests/answer", "right\n")
     project.write("answer", "wrong\n")

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from weakref import WeakValueDictionary
 
+from orxtra.core.errors import TaskError
 from orxtra.core.frozen import frozen
 from orxtra.core.states import Phase
 from orxtra.engine.context import AttemptContext, RunContext
@@ -102,6 +103,9 @@ async def _run_on_base(task: AttemptContext, check: TestsCheck) -> Report:
     async with _on_base(task):
         run = await run_tests(task, check, check.timeout or task.spec.timeout, with_hidden=True)
     if run.error and not run.report.cases:
+        if run.not_installed and task.agent and task.phase is Phase.WORK:  # every attempt would be paid for, and fail
+            advice = "Install it, or have `setup` or an earlier task do so"
+            raise TaskError(f"`{check.name}` cannot run ({run.not_installed}). {advice}", final=True)
         cause = f"`{check.name}` gave no baseline, so a test that goes missing will not be noticed: {run.error}"
         task.warn(cause)
     return run.report

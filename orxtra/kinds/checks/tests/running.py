@@ -21,12 +21,15 @@ from orxtra.workspace.testing import report_files
 from orxtra.workspace.testing.junit import ReportError
 from orxtra.workspace.testing.report import Report
 
+NOT_FOUND = 127  # the shell's exit code
+
 
 @frozen
 class TestRun:
     report: Report
     printed: str
     error: str | None  # why the report is absent or cut short
+    not_installed: str | None = None  # the complaint, if a program of the command is not on the PATH
 
 
 async def run_tests(task: AttemptContext, check: TestsCheck, timeout: float | None, *, with_hidden: bool) -> TestRun:
@@ -47,7 +50,7 @@ async def _run(task: AttemptContext, check: TestsCheck, timeout: float | None) -
     # A sandbox can write only inside the task's folder.
     scratch = task.run.shared(MergeTargets).layout.scratch / name
     relative = f".orxtra-{name}" if environment.sandbox else os.path.relpath(scratch, environment.folder)
-    report, error, ending = Report(), None, ""
+    report, error, ending, code = Report(), None, "", None
     try:
         folder, scratch = await executor.apply(environment, report_files.set_up, relative)
         command = command_with_report(task, check, str(report_files.report_path(scratch)))
@@ -69,7 +72,16 @@ async def _run(task: AttemptContext, check: TestsCheck, timeout: float | None) -
         await run_shielded(executor.apply(environment, report_files.clean_up, relative))
     mask = task.run.secrets.mask
     cases = tuple(replace(case, name=mask(case.name), message=mask(case.message)) for case in report.cases)
-    return TestRun(replace(report, cases=cases), mask(transcript.stdout.text()), error)
+    printed = mask(transcript.stdout.text())
+    return TestRun(replace(report, cases=cases), printed, error, _not_installed(code, printed, error))
+
+
+def _not_installed(code: int | None, printed: str, error: str | None) -> str | None:
+    """A program that is named by its path does not count: it may be a file that the task is to write."""
+    if code is None:
+        return error if error and error.endswith("command not found") else None
+    last_line = printed.strip().rpartition("\n")[2]
+    return last_line if code == NOT_FOUND and "/" not in last_line else None
 
 
 def command_with_report(task: AttemptContext, check: TestsCheck, report: str) -> Command:
