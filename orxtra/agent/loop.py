@@ -5,6 +5,7 @@ All that it knows is in the stored conversation, so it starts and resumes in the
 
 import json
 from collections.abc import Sequence
+from functools import partial
 
 from orxtra.agent import events
 from orxtra.agent.boundaries import Boundaries
@@ -104,7 +105,7 @@ class _Loop:
             events.replied(task, agent, self.progress.steps, reply, spent)
 
         await self.hooks.before_request(task)
-        events.about_to(task, agent, self.progress.steps + 1, None)
+        task.with_next_save(partial(events.about_to, task, agent, self.progress.steps + 1, None))  # the reservation's
         request = Request(
             system=conversation.system,
             messages=conversation.messages,
@@ -173,10 +174,13 @@ class _Loop:
         else:
             context, remark, _ = await self._run(Call("end_task", json.dumps({"summary": reply.text})))
             effects = context.effects
+        self.progress.judged, self.progress.note = True, None
+        if not (effects or remark or self.progress.ending):
+            self.task.with_next_save(self.conversation.save_progress)
+            return
         with self.task.transaction():
             for effect in effects:
                 effect()
-            self.progress.judged, self.progress.note = True, None
             if remark and not self.progress.ending:
                 self.conversation.add_prompt(remark)
             else:

@@ -201,7 +201,9 @@ class Budgets:
     def _open(
         self, task: Task, agent: AgentSpec | None, model: str | None, worst: Spending, budgets: list[Budget]
     ) -> Reservation:
-        row_id = self._store.spend.reserve(self._run.id, task.row.id, agent.name if agent else None, model, worst)
+        with task.transaction():
+            task.save()
+            row_id = self._store.spend.reserve(self._run.id, task.row.id, agent.name if agent else None, model, worst)
         for budget in budgets:
             self._in_flight[budget.scope] += worst.known_cost
         return Reservation(self, row_id, task, agent, worst, [budget.scope for budget in budgets])

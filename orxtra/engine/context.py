@@ -115,6 +115,7 @@ class AttemptContext(TaskView):
         self._task.set_text(**columns)
 
     def with_next_save(self, write: Callable[[], object]) -> None:
+        """Have `write` share the commit of the next change of state, step or reservation."""
         self._task.stage_write(write)
 
     def save(self) -> None:

@@ -59,7 +59,9 @@ def _variables_in(files: Iterable[Path]) -> Iterator[dict[str, str]]:
 
 
 def _env_files_in(folder: Path) -> list[Path]:
-    return list(filter(_is_env_file, folder.glob(f"{PREFIX}*")))
+    with suppress(OSError):
+        return list(filter(_is_env_file, (folder / name for name in os.listdir(folder) if name.startswith(PREFIX))))
+    return []
 
 
 def _is_env_file(path: Path) -> bool:

@@ -76,7 +76,7 @@ def test_killed_at_any_commit_each_call_takes_effect_once(new_project):
         return project
 
     outcomes = set()
-    for project in crashes(make):
+    for project in crashes(make, stride=1):  # only one commit lies inside the shell call
         run = see_through(project)
         assert [(each.output, each.attempts) for each in run.tasks] == [("Done.", 1), ("Part done.", 1)]
         assert (project.read("grown"), project.has("passing"), project.lines("log")) == ("a+", False, ["ran"])

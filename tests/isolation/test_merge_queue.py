@@ -85,11 +85,12 @@ def test_while_the_queue_is_full_only_tasks_that_need_no_worktree_begin(project,
     running = project.start("run", "workflow.toml", "--jobs", "2")
     outside.reached("b"), outside.release("a")
     outside.reached("c"), outside.release("b")
+    outside.reached("batch"), outside.release("c")
     outside.reached("d")
     project.cli("emit", "go")
-    outside.release("c"), outside.release("d")
+    outside.release("d")
 
-    outside.reached("batch"), outside.reached("plain")  # which comes after the items, and so has passed them
+    outside.reached("plain")  # which comes after the items, and so has passed them
     assert not (outside.folder / "e.reached").exists()
     assert len(list((project.folder / ".orxtra/worktrees").iterdir())) == 3
 

@@ -5,6 +5,7 @@ fails, and be made again by a resume, here or on another machine.
 """
 
 import posixpath
+import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -206,7 +207,10 @@ class Isolated(AttemptHook):
             self.worktree.links = source.links.union(
                 _link_path(self.target.repository, each) for each in self.options.link
             )
-        await in_thread(self.worktree.create, base, spares.pop() if spares else None)
+        spare, began = spares.pop() if spares else None, time.monotonic()
+        await in_thread(self.worktree.create, base, spare)
+        if not spare:
+            self._targets.checkout_seconds = time.monotonic() - began
 
     async def _reopen(self, record: WorktreeRecord) -> None:
         """Go on with what an earlier process left: the folder, or else the changes that it stored."""

@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Coroutine, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -83,14 +82,21 @@ class MergeQueue:
         if self._members:
             candidate.task.emit("task.queued_to_merge", ahead=len(self._members))
         self._members.append(candidate)
-        if self._checking:
-            candidate.task.release_slot_to_merge()
         if not self._worker or self._worker.done():
             self._worker = asyncio.create_task(self._work())
         try:
-            await candidate.outcome
+            await self._wait(candidate)
         finally:
+            candidate.outcome.cancel()
             await run_shielded(self._leave(candidate))
+
+    async def _wait(self, candidate: Candidate) -> None:
+        """It keeps its slot for as long as a checkout takes, since the task that gets the slot may need a new one."""
+        seconds = max(self._run.shared(MergeTargets).checkout_seconds, LOCK_POLL)
+        while not (await asyncio.wait([candidate.outcome], timeout=seconds))[0]:
+            if not candidate.checking or candidate.checking.done():
+                candidate.task.release_slot_to_merge()
+        candidate.outcome.result()
 
     async def _leave(self, candidate: Candidate) -> None:
         """Stop what the queue is doing with the task's worktree. A write is always finished."""
@@ -161,8 +167,6 @@ class MergeQueue:
         if not due:
             return merged
         self._checking = True
-        for member in self._members:  # the checks need slots, and other work can go on meanwhile
-            member.task.release_slot_to_merge()
         if len(batch) == 1:
             [candidate] = batch
             [candidate.work] = await self._in_worktrees({candidate: candidate.check_alone(now, merged)})
@@ -195,7 +199,6 @@ class MergeQueue:
                 check.close()
             else:
                 candidate.checking = asyncio.create_task(check)
-                candidate.checking.add_done_callback(partial(self._give_up_slot, candidate))
                 running.append(candidate.checking)
         if running:
             await asyncio.wait(running)
@@ -205,9 +208,6 @@ class MergeQueue:
         if len(running) < len(checks) or any(each.cancelled() for each in running):
             raise TaskError("a task of the batch was stopped")
         return [each.result() for each in running]
-
-    def _give_up_slot(self, candidate: Candidate, _: object) -> None:
-        candidate.task.release_slot_to_merge()
 
     async def _write(self, batch: list[Candidate], now: str, merged: str) -> None:
         writing = asyncio.create_task(self._write_files(batch, now, merged))

@@ -146,6 +146,7 @@ class MergeTargets:
         self.own_files = own_files(run.store.db.path)
         self.worktrees: dict[AttemptContext, WorktreeTarget] = {}
         self.spares: list[Worktree] = []  # those of tasks that have ended, for the next tasks to take over
+        self.checkout_seconds = 0.0  # how long it last took to fill a worktree from nothing
         self.no_snapshots: str | None = None  # why the workspace's changes cannot be seen
         self._run, watching = run, asyncio.Lock()
         self._watched_tree = SharedCall(lambda: in_thread(self._watched.snapshot), lambda: watching)

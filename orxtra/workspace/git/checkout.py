@@ -64,6 +64,12 @@ class Checkout:
                 self._forget()
             return self._snapshot()
 
+    def _still_has(self, tree: str) -> bool:
+        """Whether the last snapshot was this tree, and none of its files has changed since. There may be new ones."""
+        if self._tree != tree or not self._index.exists():
+            return False
+        return not self._indexer.run("diff-files", "--quiet", fine=(0, 1, 128)).returncode
+
     @property
     def _indexer(self) -> Git:
         return self.trees.git_in(self.top, self._index)

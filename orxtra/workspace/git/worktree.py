@@ -149,6 +149,8 @@ class Worktree(Checkout):
     def put_back(self, tree: str) -> list[str]:
         """Restore the tree's files that were changed or deleted, and return them. New files stay."""
         with self._lock:
+            if self._registration.exists() and self._still_has(tree):
+                return []  # which spares the search for new files
             now = self.snapshot()
             changed = {path: old for path, (old, _) in self.trees.entries(tree, now).items() if old}
             if changed:
