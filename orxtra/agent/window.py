@@ -1,6 +1,7 @@
 """Keeps a request inside the model's context window, by leaving the oldest results out of it."""
 
 from dataclasses import replace
+from typing import Any
 
 from orxtra.agent.conversation import Conversation
 from orxtra.core.errors import TaskError
@@ -18,6 +19,7 @@ class Window:
     def __init__(self, conversation: Conversation, tokens: int | None) -> None:
         self._conversation, self._tokens = conversation, tokens
         self._shown: list[Message] = []
+        self._memo: dict[str, Any] = {}
         self._bytes = len(conversation.system)
 
     @property
@@ -27,7 +29,7 @@ class Window:
 
     def fit(self, request: Request) -> Request:
         self._catch_up()
-        request = replace(request, messages=self._shown)
+        request = replace(request, messages=self._shown, memo=self._memo)
         if not self._tokens:
             return request
         room = self._tokens - min(request.max_tokens, self._tokens // 4)

@@ -11,6 +11,7 @@ from orxtra.core.limits import MAX_DATA_NESTING
 Json: TypeAlias = Any
 
 _JSON_NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?", re.ASCII)
+_PLAIN_SCALARS = frozenset({str, int, float, bool, type(None)})
 _SPACED = json.JSONEncoder(ensure_ascii=False)
 _COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 
@@ -59,6 +60,8 @@ def _encode(value: Json, encoder: json.JSONEncoder) -> str:
 def _holds_written_number(value: Json) -> bool:
     pending = [value]
     for each in pending:
+        if type(each) in _PLAIN_SCALARS:
+            continue
         if isinstance(each, dict):
             pending += each.values()
         elif isinstance(each, (list, tuple)):
@@ -84,7 +87,7 @@ def _encode_as_written(value: Json, encoder: json.JSONEncoder) -> str:
 def parse_json(text: str) -> Json:
     """Read strict JSON after any byte-order mark, or raise ValueError. Python's own reader also takes NaN."""
     try:
-        return json.loads(text.removeprefix("\ufeff"), parse_constant=_refuse_constant, parse_float=_finite)
+        return _STRICT_DECODER.decode(text.removeprefix("\ufeff"))
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 
@@ -98,6 +101,9 @@ def _finite(digits: str) -> float:
     if math.isinf(number):
         raise ValueError(f"{digits} is too large a number")
     return number
+
+
+_STRICT_DECODER = json.JSONDecoder(parse_constant=_refuse_constant, parse_float=_finite)
 
 
 def require_shallow(value: Json, what: str) -> None:

@@ -23,17 +23,23 @@ class SchemaNotApplied(Exception):
     """The check broke or ran out of time, so it is unknown whether the value fits."""
 
 
-async def schema_faults(schema: Json, value: Json, *, trusted: bool = False) -> list[str]:
-    """The first few ways in which the value does not fit, each after its place, such as `$.files[0]: …`.
+async def schema_faults(schema: Json, value: Json) -> list[str]:
+    """The first few ways in which the value does not fit, each after its place, such as `$.files[0]: …`."""
+    result: Future[list[str]] = Future()
 
-    A `trusted` schema is one of orxtra's own. Those are quick, and need neither a thread nor a time limit.
-    """
+    def check(seconds: float) -> None:
+        if result.set_running_or_notify_cancel():
+            _deadline.set(time.monotonic() + seconds)
+            try:
+                result.set_result(_faults(schema, value))
+            except Exception as error:
+                result.set_exception(error)
+
     seconds = TIMEOUT
     try:
-        if trusted:
-            return _faults(schema, value)
         seconds += TIMEOUT_PER_MIB * len(as_text(value)) / MIB
-        return await asyncio.wait_for(_faults_in_thread(schema, value, seconds), seconds)
+        threading.Thread(target=check, args=[seconds], daemon=True).start()  # a daemon, so that no exit waits for it
+        return await asyncio.wait_for(asyncio.wrap_future(result), seconds)
     except TimeoutError:
         raise SchemaNotApplied(f"it timed out after {seconds:.0f} s; look for a slow `pattern` in the schema") from None
     except RecursionError:
@@ -59,21 +65,6 @@ def embedded(schema: dict[str, Json], pointer: str) -> tuple[dict[str, Json], di
     inner = moved({key: each for key, each in schema.items() if key not in ("$schema", "$id")})
     definitions = {key: inner.pop(key) for key in ("$defs", "definitions") if key in inner}
     return inner, definitions
-
-
-def _faults_in_thread(schema: Json, value: Json, seconds: float) -> "asyncio.Future[list[str]]":
-    result: Future[list[str]] = Future()
-
-    def check() -> None:
-        if result.set_running_or_notify_cancel():
-            _deadline.set(time.monotonic() + seconds)
-            try:
-                result.set_result(_faults(schema, value))
-            except Exception as error:
-                result.set_exception(error)
-
-    threading.Thread(target=check, daemon=True).start()  # a daemon, so that no exit waits for it
-    return asyncio.wrap_future(result)
 
 
 def _faults(schema: Json, value: Json) -> list[str]:

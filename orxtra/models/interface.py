@@ -6,7 +6,7 @@ order. That place is all that ties a result to its call.
 
 from collections.abc import Callable, Sequence
 from dataclasses import field, replace
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from orxtra.core.data import Json, plain
 from orxtra.core.frozen import frozen
@@ -98,6 +98,8 @@ class Request:
     max_tokens: int
     params: dict[str, Json] = field(default_factory=dict)
     reset_reasoning: bool = False  # leave out the reasoning of all earlier replies
+    # The requests of one conversation share it, so that each need not convert all earlier messages again.
+    memo: dict[str, Any] = field(default_factory=dict, compare=False)
     task: str = ""  # its path, and
     agent: str = ""  # who asks: scripted replies are chosen by these
 

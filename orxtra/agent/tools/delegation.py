@@ -25,7 +25,7 @@ TASK_IN_WORKFLOW = {
         **{key: {"type": ["array", "null"], "items": {"type": "string"}} for key in ("depends_on", "checks")},
     },
 }
-TaskTable: TypeAlias = Annotated[Json, WithJsonSchema(TASK_IN_WORKFLOW)]
+TaskTable: TypeAlias = Annotated[dict[str, Json], WithJsonSchema(TASK_IN_WORKFLOW)]
 Duration: TypeAlias = Annotated[float | str, Field(description='Seconds, or text such as "10m".')]
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from types import CodeType
 from typing import Annotated, Any, TypeAlias, TypeVar
 
-from pydantic import Field, TypeAdapter
+from pydantic import Field, TypeAdapter, ValidationError
 
 from orxtra.agent.conversation import Conversation
 from orxtra.core.data import Json
@@ -94,7 +94,32 @@ class ToolContext:
 
 Body: TypeAlias = Callable[..., Awaitable[str]]
 
-_SCHEMAS: dict[CodeType, dict[str, Json]] = {}
+
+class TypeHints:
+    """The parameters of a built-in tool."""
+
+    def __init__(self, function: Body) -> None:
+        _, *declared = inspect.signature(function).parameters.values()
+        self._types = {each.name: TypeAdapter(each.annotation) for each in declared}
+        self._required = [each.name for each in declared if each.default is inspect.Parameter.empty]
+        self.schema = {
+            "type": "object",
+            "properties": {name: each.json_schema() for name, each in self._types.items()},
+            "required": self._required,
+            "additionalProperties": False,
+        }
+
+    def accept(self, arguments: dict[str, Json]) -> bool:
+        """Whether they are of the hinted types. This is far quicker than applying the schema, which explains a no."""
+        try:
+            for name, value in arguments.items():
+                self._types[name].validate_python(value, strict=True)
+        except (KeyError, ValidationError):
+            return False
+        return all(name in arguments for name in self._required)
+
+
+_HINTS: dict[CodeType, TypeHints] = {}
 
 
 @frozen
@@ -107,7 +132,7 @@ class Tool:
     run: Body
     aliases: tuple[str, ...] = ()  # other names by which `allow`, `deny` and `approve` know it
     read_only: bool = False
-    built_in: bool = False
+    hints: TypeHints | None = None  # those that `parameters` was made from
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -116,22 +141,12 @@ class Tool:
 
 def tool(function: Body) -> Tool:
     """Make a tool of a function. The model reads its docstring, and a JSON Schema made from its type hints."""
-    if function.__code__ not in _SCHEMAS:  # many tools are closures, made anew for each task
-        _SCHEMAS[function.__code__] = _schema_of(function)
-    description = " ".join((function.__doc__ or "").split())
-    return Tool(function.__name__, description, _SCHEMAS[function.__code__], function, built_in=True)
+    if function.__code__ not in _HINTS:  # many tools are closures, made anew for each task
+        _HINTS[function.__code__] = TypeHints(function)
+    hints = _HINTS[function.__code__]
+    return Tool(function.__name__, " ".join((function.__doc__ or "").split()), hints.schema, function, hints=hints)
 
 
 def read_only_tool(function: Body) -> Tool:
     """Like `tool`, for one that reviewers get too."""
     return replace(tool(function), read_only=True)
-
-
-def _schema_of(function: Body) -> dict[str, Json]:
-    _, *declared = inspect.signature(function).parameters.values()
-    return {
-        "type": "object",
-        "properties": {each.name: TypeAdapter(each.annotation).json_schema() for each in declared},
-        "required": [each.name for each in declared if each.default is inspect.Parameter.empty],
-        "additionalProperties": False,
-    }

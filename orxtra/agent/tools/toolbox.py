@@ -93,8 +93,10 @@ async def _arguments_for(tool: Tool, written: str) -> dict[str, Json]:
 async def _faults(tool: Tool, arguments: dict[str, Json]) -> list[str]:
     if tool.name == "end_task":  # a check judges its `output`, and also takes it as JSON text
         arguments = {name: value for name, value in arguments.items() if name != "output"}
+    if tool.hints and tool.hints.accept(arguments):
+        return []
     try:
-        faults = await schema_faults(tool.parameters, arguments, trusted=tool.built_in)
+        faults = await schema_faults(tool.parameters, arguments)
     except SchemaNotApplied as error:
         raise TaskError(f"the arguments of {tool.name} could not be checked, so it was not run: {error}") from None
     return [fault.removeprefix("$").lstrip(".: ") for fault in faults]

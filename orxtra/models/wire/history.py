@@ -2,14 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import TypeAlias
 
 from orxtra.core.data import Json, parse_json
 from orxtra.core.frozen import frozen
-from orxtra.models.interface import Call, Prompt, Reply, Request
+from orxtra.models.interface import Call, Message, Prompt, Reply, Request
 from orxtra.spec.agents import ModelSpec
 
 NOTHING = "(empty)"  # several providers refuse a blank message
@@ -54,21 +53,43 @@ class SentResult:
     text: str
 
 
-def history(model: ModelSpec, request: Request) -> Iterator[str | SentReply | SentResult]:
-    """A prompt is given as its text."""
-    used_ids: set[str] = set()
-    unanswered: list[Call] = []
-    reasoning_from = _last_reset(request)
-    for place, message in enumerate(request.messages):
+Sent: TypeAlias = str | SentReply | SentResult  # a prompt is given as its text
+
+
+def history(model: ModelSpec, request: Request) -> list[Sent]:
+    """Only the new messages are converted, if the conversation's last request began in the same way."""
+    reasoning_from, known = _last_reset(request), request.memo.get(model.id)
+    if not (known and known.is_start_of(request.messages, reasoning_from)):
+        known = request.memo[model.id] = _History(model, reasoning_from)
+    for message in request.messages[len(known.sent) :]:
+        known.add(message)
+    return list(known.sent)
+
+
+class _History:
+    def __init__(self, model: ModelSpec, reasoning_from: int) -> None:
+        self._model, self._reasoning_from = model, reasoning_from
+        self._messages: list[Message] = []
+        self._used_ids: set[str] = set()
+        self._unanswered: list[Call] = []
+        self.sent: list[Sent] = []
+
+    def is_start_of(self, messages: Sequence[Message], reasoning_from: int) -> bool:
+        return reasoning_from == self._reasoning_from and list(messages[: len(self._messages)]) == self._messages
+
+    def add(self, message: Message) -> None:
+        sent: Sent
         if isinstance(message, Reply):
-            own = place >= reasoning_from and _can_read(model, message)
-            calls = [_valid_call(call, used_ids, own=own) for call in message.calls]
-            yield SentReply(_encodable(message.text), calls, message.extras if own else {}, message.layout)
-            unanswered = calls[::-1]
+            own = len(self.sent) >= self._reasoning_from and _can_read(self._model, message)
+            calls = [_valid_call(call, self._used_ids, own=own) for call in message.calls]
+            sent = SentReply(_encodable(message.text), calls, message.extras if own else {}, message.layout)
+            self._unanswered = calls[::-1]
         elif isinstance(message, Prompt):
-            yield content(message.text)
+            sent = content(message.text)
         else:
-            yield SentResult(unanswered.pop().id, content(message.text))
+            sent = SentResult(self._unanswered.pop().id, content(message.text))
+        self._messages.append(message)
+        self.sent.append(sent)
 
 
 def assembled(model_id: str, parts: list[Part], reasoning_key: str) -> Reply:
@@ -112,12 +133,10 @@ def _valid_call(call: Call, used_ids: set[str], *, own: bool) -> Call:
     return Call(_valid_name(call.name), _json_object(call.arguments), call_id, call.extras if own else {})
 
 
-@lru_cache(maxsize=256)
 def _valid_name(name: str) -> str:
     return NOT_IN_A_NAME.sub("_", name)[:LONGEST_NAME] or "unnamed"
 
 
-@lru_cache(maxsize=1024)
 def _json_object(arguments: str) -> str:
     """Most providers parse the arguments of earlier calls, and refuse the whole request if they are not an object."""
     try:
