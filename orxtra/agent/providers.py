@@ -11,6 +11,7 @@ from typing import TypeAlias
 from orxtra.agent.rate_limiter import RateLimiter
 from orxtra.core.errors import TaskError
 from orxtra.core.money import Spending, Tokens
+from orxtra.core.shielding import run_shielded
 from orxtra.core.states import Reason
 from orxtra.engine.context import AttemptContext, RunContext
 from orxtra.models import prices
@@ -36,6 +37,7 @@ class Providers:
         self._connections: dict[Route, Model] = {}
         self._connecting: dict[Route, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._passed_over_until: dict[ModelSpec, float] = defaultdict(float)
+        self._sync: asyncio.Task[None] | None = None
 
     async def reply(self, task: AttemptContext, agent: AgentSpec, request: Request, record: Record) -> Reply:
         """`record` stores the reply, inside the transaction that books its cost.
@@ -99,10 +101,23 @@ class Providers:
                 raise
             reply = replace(reply, reset_reasoning=True) if request.reset_reasoning else reply
             spent = prices.cost(model, reply.tokens, request.params) if reply.tokens else worst
-            with task.transaction(durable=bool(spent.known_cost or spent.unpriced)):
+            with task.transaction():
                 reservation.settle(spent)
                 record(reply, spent)
-            return reply
+        if spent.known_cost or spent.unpriced:
+            await self._on_disk()
+        return reply
+
+    async def _on_disk(self) -> None:
+        """Wait until all that is stored would survive a power cut. The replies of one turn of the loop share a sync."""
+
+        async def sync() -> None:
+            self._sync = None
+            with self._run.store.transaction(durable=True):  # it must write something, or SQLite skips the sync
+                self._run.store.runs.update(self._run.id, heartbeat=time.time())
+
+        self._sync = self._sync or asyncio.create_task(sync())
+        await run_shielded(self._sync)
 
     async def _connection(self, task: AttemptContext, model: ModelSpec, wire: WireFormat | None) -> Model:
         key = (model, wire)

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from orxtra.store.database import Database
 from tests.support.agent_tasks import task
 from tests.support.crashing import crashes, see_through
 from tests.support.model_server import call, calls, end
@@ -85,3 +86,18 @@ def test_killed_at_any_commit_each_call_takes_effect_once(new_project):
         failed = [event.data["tool"] for event in project.events("tool.result") if not event.data["ok"]]
         outcomes.add((*failed, events["task.interrupted"]))
     assert outcomes == {(0,), ("shell", 1)}
+
+
+def test_a_paid_reply_is_synced_to_disk_before_it_is_acted_on(project, model, monkeypatch):
+    model.agent("coder", [call("read", path="workflow.toml"), end("Done.")], allow=["read"])
+    project.workflow(task("work"))
+    happened, really_commit = [], Database.commit
+
+    def commit(database):
+        happened.extend(["sync"] * (database.value("PRAGMA synchronous") == 2))
+        really_commit(database)
+
+    monkeypatch.setattr(Database, "commit", commit)
+    project.run(on_event=lambda event: happened.append(event.type))
+    after_replies = [happened[place + 1] for place, each in enumerate(happened) if each == "agent.reply"]
+    assert after_replies == ["sync", "sync"]
