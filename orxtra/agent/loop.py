@@ -105,7 +105,7 @@ class _Loop:
             events.replied(task, agent, self.progress.steps, reply, spent)
 
         await self.hooks.before_request(task)
-        task.with_next_save(partial(events.about_to, task, agent, self.progress.steps + 1, None))  # the reservation's
+        task.with_next_save(partial(events.about_to, task, agent, self.progress.steps + 1, None))
         request = Request(
             system=conversation.system,
             messages=conversation.messages,

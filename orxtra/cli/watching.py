@@ -51,7 +51,7 @@ def watch(ctx: typer.Context, work: Work, options: RunOptions, display_options: 
         outputs = outputs_of(session, run.run_id)
         failed = failures(run, outputs.tails)
         if session.store.write_back_if_deleted():
-            deleted = f"{session.state_file} was deleted during the run, and has been written again"
+            deleted = f"{session.state_file} was deleted during the run, and is written again when no run is left"
             show_problems([Problem(f"{deleted}; --db can keep it elsewhere")], "warning", "yellow")
         if display_options.junit:
             _write(display_options.junit, "w", junit(run, failed, outputs.stored))

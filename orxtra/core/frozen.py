@@ -23,7 +23,7 @@ def frozen(*, kw_only: bool = False, slots: bool = True) -> Callable[[type[T]], 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 def frozen(cls: Any = None, /, *, kw_only: bool = False, slots: bool = True) -> Any:
-    """A class with a `cached_property` needs `slots=False`."""
+    """`slots=False` is for a class with a `cached_property`, or a public one, on which users may call `vars`."""
     if cls is None:
         return partial(frozen, kw_only=kw_only, slots=slots)
     cls.__doc__ = cls.__doc__ or cls.__name__  # or `dataclass` would work out the signature to stand for it

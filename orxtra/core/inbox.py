@@ -18,7 +18,7 @@ class ItemKind(StrEnum):
     ASSUMPTION = "assumption"
 
 
-@frozen(kw_only=True)
+@frozen(kw_only=True, slots=False)
 class InboxItem:
     """Resolved once: answered, or withdrawn by its run with no `answer`. With no `options`, any text is an answer."""
 

@@ -66,7 +66,7 @@ class TaskSummary:
     item_counts: dict[str, int] | None = None  # of a `for_each` whose items' are: `changed`, `unchanged` and `failed`
 
 
-@frozen(kw_only=True)
+@frozen(kw_only=True, slots=False)
 class RunHeading:
     """A run without its tasks, as listings show it."""
 
@@ -93,7 +93,7 @@ class RunHeading:
     inbox: list[InboxItem]
 
 
-@frozen(kw_only=True)
+@frozen(kw_only=True, slots=False)
 class RunSummary(RunHeading):
     tasks: list[TaskSummary] = field(default_factory=list)
 

@@ -202,7 +202,7 @@ class Budgets:
         self, task: Task, agent: AgentSpec | None, model: str | None, worst: Spending, budgets: list[Budget]
     ) -> Reservation:
         with task.transaction():
-            task.save()
+            task.save()  # what it has staged shares this commit
             row_id = self._store.spend.reserve(self._run.id, task.row.id, agent.name if agent else None, model, worst)
         for budget in budgets:
             self._in_flight[budget.scope] += worst.known_cost

@@ -3,12 +3,13 @@
 from pathlib import Path
 
 from orxtra.core.errors import Unavailable
+from orxtra.core.states import RunState
 from orxtra.store.database import Database
 from orxtra.store.events import Events
 from orxtra.store.inbox import Inbox
 from orxtra.store.migrations import migrate
 from orxtra.store.ownership import Owners
-from orxtra.store.runs import Runs
+from orxtra.store.runs import RunFilter, Runs
 from orxtra.store.secrets import SecretRecords
 from orxtra.store.spend import Budgets, Spend
 from orxtra.store.tasks import Tasks
@@ -39,14 +40,19 @@ class Store:
         self.budgets = Budgets(self.db)
 
     def write_back_if_deleted(self) -> bool:
-        """Save a copy of the open file at its path, if `git clean -x` or the like has removed it. Then only read."""
+        """If `git clean -x` or the like has removed the open file, save a copy at its path. Returns whether it had.
+
+        Later writes do not reach the copy. So call it last, and it leaves the saving to a run that still goes on.
+        """
         path = self.db.path
-        if not path or path.exists() or not path.absolute().parent.parent.exists():
+        if not path or path.exists():
             return False
-        _make_folder(path.parent)
-        for suffix in ("-wal", "-shm"):  # if they are left, they belong to the deleted file
-            Path(f"{path}{suffix}").unlink(missing_ok=True)
-        self.db.execute("VACUUM INTO ?", [str(path)])
+        running = self.runs.newest(only=RunFilter(state=RunState.RUNNING))
+        if path.absolute().parent.parent.exists() and not any(self.owners.is_owned(run.id) for run in running):
+            _make_folder(path.parent)
+            for suffix in ("-wal", "-shm"):  # if they are left, they belong to the deleted file
+                Path(f"{path}{suffix}").unlink(missing_ok=True)
+            self.db.execute("VACUUM INTO ?", [str(path)])
         return True
 
     def close(self) -> None:

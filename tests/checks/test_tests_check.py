@@ -143,11 +143,12 @@ def test_no_agent_is_paid_when_the_runner_is_not_installed(project, model, comma
     assert (task.attempts, model.requests) == (1, [])
 
 
-def test_an_agent_may_be_asked_to_write_the_runner(project, model):
+@pytest.mark.parametrize("command", ["./test.sh {report}", "bash test.sh {report}"])
+def test_an_agent_may_be_asked_to_write_the_runner(project, model, command):
     model.agent("coder", [end("Done.")])
     run(
         project,
-        {"name": "fix", "agent": "coder", "task_prompt": "Write it.", "postchecks": {"tests": "./test.sh {report}"}},
+        {"name": "fix", "agent": "coder", "task_prompt": "Write it.", "postchecks": {"tests": command}},
     )
     assert len(model.requests) == 1
 

@@ -6,6 +6,7 @@ import pytest
 
 from tests.cli.samples import ask, command, next_commands, write
 from tests.support.model_server import Failure, end
+from tests.support.project import block_until, eventually
 
 SPENDS = command("spend", "echo 0.6", cost="{output}")
 
@@ -157,6 +158,17 @@ def test_a_state_file_that_a_task_deletes_is_written_again(project, orxtra, tidy
     assert [task["attempts"] for task in orxtra("resume", "latest", "--json").json["tasks"]] == [1, 2]
     assert len(orxtra("runs", "--json").json) == 2
     assert project.git("status", "--porcelain") == "?? mended\n"
+
+
+def test_a_deleted_state_file_is_written_again_by_the_last_run_to_stop(project, orxtra):
+    project.workflow(f'[[tasks]]\nname = "slow"\ncommand = "touch begun; {block_until("go")}"', "slow.toml")
+    slow = project.start("run", "slow.toml")
+    eventually(lambda: project.has("begun"))
+    write(project, command("clean", "rm -r .orxtra"))
+    orxtra("run", "workflow.toml")
+    project.write("go")
+    assert slow.wait().code == 0
+    assert [run["state"] for run in orxtra("runs", "--json").json] == ["completed", "completed"]
 
 
 def test_an_input_may_hold_a_whole_glob(project, orxtra):

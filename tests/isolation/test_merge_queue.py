@@ -120,6 +120,28 @@ def test_an_interrupted_batch_leaves_each_worktree_with_its_own_work(project, ou
     assert project.resume().state == "completed" and all(map(project.has, "abcd"))
 
 
+def test_a_teardown_sees_its_own_work_and_not_the_batch_s(project, outside):
+    project.workflow("""
+        [[tasks]]
+        name = "each"
+        for_each = ["a", "b", "c", "d"]
+        isolate = true
+        postchecks.commands = "[ ! -e a -o ! -e b ] || ( mark c; mark d; hold queue; )"
+        teardown = "echo {item}: ? >> $OUT/seen"
+        subtasks = [{ name = "work", command = "touch {item}; hold {item}" }]
+    """)
+    project.commit_all()
+    running = project.start("run", "workflow.toml")
+    for name in "abcd":
+        outside.reached(name)
+    outside.release("a")
+    eventually(lambda: project.has("a"))
+    outside.release("b")
+    eventually(lambda: len(project.events("task.queued_to_merge")) == 2)
+    outside.release("queue")
+    assert running.wait().code == 0 and {"c: c", "d: d"} <= set(outside.lines("seen"))
+
+
 def test_the_tree_that_was_checked_needs_no_second_check(project, outside):
     project.workflow(items("abc", "touch {item}", '"echo x >> $OUT/checked"'))
     project.commit_all()

@@ -168,9 +168,10 @@ class Landing(AttemptHook):
             own.base, own.known = record.base, record.work
 
     async def _leave_batch(self) -> None:
-        """Put its own work back in the worktree. Work that has landed needs none of that."""
+        """Put its own work back in the worktree, unless that has landed and no `teardown` will look there."""
         isolated = self._isolated
-        if self._holds_batch and not isolated.landed and (work := isolated.record.work):
+        is_needed = not isolated.landed or self._task.spec.teardown
+        if self._holds_batch and is_needed and (work := isolated.record.work):
             await in_thread(isolated.worktree.rebase, isolated.record.base, work)
         self._holds_batch = False
 

@@ -72,7 +72,7 @@ class MergeQueue:
         self._run, self._target, self._trees = run, target, target.checkout.trees
         self._members: list[Candidate] = []  # in order of arrival
         self._worker: asyncio.Task[None] | None = None
-        self._checking = False
+        self._ran_checks = False
 
     @property
     def is_empty(self) -> bool:
@@ -91,7 +91,10 @@ class MergeQueue:
             await run_shielded(self._leave(candidate))
 
     async def _wait(self, candidate: Candidate) -> None:
-        """It keeps its slot for as long as a checkout takes, since the task that gets the slot may need a new one."""
+        """Wait for the outcome. While none of its checks is running, the task gives up its slot after a delay.
+
+        The delay is the time of a checkout. For a shorter wait, the next task does better to take over this worktree.
+        """
         seconds = max(self._run.shared(MergeTargets).checkout_seconds, LOCK_POLL)
         while not (await asyncio.wait([candidate.outcome], timeout=seconds))[0]:
             if not candidate.checking or candidate.checking.done():
@@ -120,8 +123,8 @@ class MergeQueue:
             except Exception as error:
                 for candidate in batch:
                     candidate.end(error)
-            if self._checking:
-                self._checking = False
+            if self._ran_checks:
+                self._ran_checks = False
                 await asyncio.sleep(2 * LOCK_POLL)  # another run may be waiting for its turn
 
     async def _land(self, batch: list[Candidate]) -> None:
@@ -166,7 +169,7 @@ class MergeQueue:
         due = [candidate for candidate in batch if await self._needs_recheck(candidate, merged)]
         if not due:
             return merged
-        self._checking = True
+        self._ran_checks = True
         if len(batch) == 1:
             [candidate] = batch
             [candidate.work] = await self._in_worktrees({candidate: candidate.check_alone(now, merged)})

@@ -91,7 +91,7 @@ class Worktree(Checkout):
         self.snapshot()
         self.pin(base=base)
         self._begin_from(base)
-        if work.tree != base:
+        if work.tree != base:  # `restore` would do this too, but only after scanning the files again
             self._check_out(work.tree)
         self.restore(work)
 

@@ -81,7 +81,7 @@ def _not_installed(code: int | None, printed: str, error: str | None) -> str | N
     if code is None:
         return error if error and error.endswith("command not found") else None
     last_line = printed.strip().rpartition("\n")[2]
-    return last_line if code == NOT_FOUND and "/" not in last_line else None
+    return last_line if code == NOT_FOUND and last_line.endswith("not found") and "/" not in last_line else None
 
 
 def command_with_report(task: AttemptContext, check: TestsCheck, report: str) -> Command:
