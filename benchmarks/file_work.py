@@ -1,7 +1,10 @@
 """Work that reads and changes files. A function that returns `Figures` is a `Contender`, once given its sizes."""
 
 import shutil
+import sqlite3
 import subprocess
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import model_server
@@ -34,7 +37,9 @@ def isolated_items(
         folder, [task | {"isolate": {"recheck": recheck}, "postchecks": {"commands": check}}], AT_ONCE
     )
     _verify_changes(folder, count)
-    return figures
+    with closing(sqlite3.connect(folder / ".orxtra" / "state.db")) as db:
+        [(seconds,)] = db.execute("SELECT max(time) - min(time) FROM events WHERE type = 'task.merged'")
+    return replace(figures, landing_seconds=seconds)
 
 
 def worktree_loop(repository: Path, count: int, folder: Path) -> Figures:

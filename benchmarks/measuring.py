@@ -35,6 +35,7 @@ class Figures:
     cpu_seconds: float  # its children's too
     memory_mb: float
     state_mb: float
+    landing_seconds: float = 0  # from the first isolated item's landing to the last
 
 
 Contender = Callable[[Path], Figures]  # does the work once in this empty folder, and verifies it
@@ -78,6 +79,7 @@ def side_by_side(contenders: Mapping[str, Contender], rounds: int) -> dict[str, 
             cpu_seconds=median(each.cpu_seconds for each in taken),
             memory_mb=max(each.memory_mb for each in taken),
             state_mb=max(each.state_mb for each in taken),
+            landing_seconds=median(each.landing_seconds for each in taken),
         )
         for name, taken in samples.items()
     }

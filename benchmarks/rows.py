@@ -10,7 +10,19 @@ from benchmarks import contenders, file_work
 from benchmarks.contenders import AT_ONCE, chains
 from benchmarks.environments import PEERS
 from benchmarks.measuring import Contender, Figures, side_by_side
-from benchmarks.table import Line, Target, Took, added, beyond, faster_peer, memory, memory_ratio, ratio, state
+from benchmarks.table import (
+    Line,
+    Target,
+    Took,
+    added,
+    beyond,
+    faster_peer,
+    landing_ratio,
+    memory,
+    memory_ratio,
+    ratio,
+    state,
+)
 
 QUICK = 3  # where a tenth of a second decides, this many times the rounds are run
 SLEEPS = [[0.1, 0.9, 0.2, 0.8], [0.9, 0.1, 0.8, 0.2]]  # 2 s each; run in waves, they would take 3.4 s
@@ -100,6 +112,7 @@ def isolated(rounds: int) -> Iterator[Line]:
         }
         took = side_by_side(programs, rounds)
     targets = [ratio(took, loop, 1, times_the_work=count // looped), ratio(took, "2,000 files", 3)]
+    targets.append(landing_ratio(took, "2,000 files"))
     yield Line(f"{count} isolated items, in a repository of 20,000 files", took, targets)
 
 

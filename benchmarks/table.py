@@ -36,6 +36,11 @@ def ratio(took: Took, other: str, most: float | None, *, times_the_work: int = 1
     return Target(result, f"≤ {most:g}", found <= most) if most else Target(result)
 
 
+def landing_ratio(took: Took, other: str) -> Target:
+    ours, theirs = (took[name].landing_seconds for name in ("orxtra", other))
+    return Target(f"{ours / theirs:.2f} \N{MULTIPLICATION SIGN} that from the first landing to the last ({ours:.2f} s)")
+
+
 def beyond(took: Took, other: str, most: float, *, ideal: float = 0) -> Target:
     found = took["orxtra"].seconds - took[other].seconds - ideal
     result = f"{found:+.2f} s over {_named(took, other)}{f' and {ideal:g} s' if ideal else ''}"
