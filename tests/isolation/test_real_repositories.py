@@ -102,6 +102,25 @@ def test_nothing_of_one_item_reaches_the_next_in_a_reused_worktree(project):
     assert "rw-r" in first and later == [first, first]
 
 
+@pytest.mark.parametrize(
+    "mess", ["echo x >> a; rm src/b", "rm a; mkdir a; touch a/inside", "rm -r src; ln -s ../../../outside src"]
+)
+def test_what_a_teardown_changes_does_not_reach_the_next_item(project, mess):
+    project.write("src/b", "b\n")
+    project.write("outside/b", "mine\n")
+    project.workflow(f"""
+        [[tasks]]
+        name = "each"
+        for_each = [1, 2]
+        max_concurrency = 1
+        isolate = true
+        teardown = "{mess}"
+        subtasks = [{{ name = "look", command = "cat a src/b; git status --short" }}]
+    """)
+    first, second = project.run().task("each").output
+    assert first == second == {"look": project.read("a") + "b"} and project.read("outside/b") == "mine\n"
+
+
 @pytest.mark.parametrize("link", [True, False])
 def test_installed_packages_are_linked_unasked_and_git_does_not_show_them(project, link):
     project.write(".venv/marker")

@@ -29,6 +29,8 @@ bigFileThreshold = 8m
 compression = 1
 packedGitLimit = 32m
 packedGitWindowSize = 8m
+[checkout]
+workers = 0
 [index]
 skipHash = true
 version = 4

@@ -13,7 +13,7 @@ from orxtra.workspace.git.command import Git, GitError, joined
 from orxtra.workspace.git.ignored_files import ignored_work
 from orxtra.workspace.git.registration import Registration, delete_path
 from orxtra.workspace.git.repository import Repository
-from orxtra.workspace.git.trees import Entry, Trees
+from orxtra.workspace.git.trees import MOST_ARGUMENTS, Entry, Trees
 
 PINS = ("", "-base", "-latest", "-work", "-ignored", "-finished", "-finished-ignored", "-before", "-after", "-commit")
 HEAD_SETTINGS = ("core.sparseCheckout=false", "core.safecrlf=false", "core.bigFileThreshold=8m")
@@ -190,9 +190,15 @@ class Worktree(Checkout):
         return self.trees.with_entries(tree, dict.fromkeys(self._hidden))
 
     def _read_tree(self, tree: str) -> None:
-        changed = self.trees.paths(self._tree, tree) if self._tree else ()
+        fields = self._indexer.paths("diff-index", "-z", "--name-status", tree, "--") if self._tree else []
+        changes, changed = set(fields[::2]), fields[1::2]
+        # Writing a few files that are modified or deleted takes a third of the time of going through the whole tree.
+        are_few = self._tree and changes <= {"M", "D"} and len(changed) <= MOST_ARGUMENTS
         self._tree = None
-        self._indexer("read-tree", "--reset", "-u", tree)
+        if not are_few:
+            self._indexer("read-tree", "--reset", "-u", tree)
+        elif changed:
+            self._indexer("--literal-pathspecs", "restore", "--source", tree, "--staged", "--worktree", "--", *changed)
         self._tree = tree
         for path in changed:
             versions.purge_bytecode(self.top / path)
