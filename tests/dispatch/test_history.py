@@ -6,7 +6,7 @@ from orxtra.operations import jobs
 from orxtra.operations.events import emit
 from orxtra.operations.worker import new_worker
 
-OLD_JOBS, OLD_EVENTS = 100, 10_000
+OLD_JOBS, OLD_EVENTS = 3000, 10_000
 
 
 def steps_for_a_job_and_a_delivery(session):
@@ -24,12 +24,14 @@ def test_claiming_and_matching_read_no_old_job_or_event(project, service):
     service("consumers", "add", "ops", "--notify", "tick")
     with service.session() as session:
         at_first = steps_for_a_job_and_a_delivery(session)
-        for _ in range(OLD_JOBS):
-            jobs.add_job(session, project.folder / "workflow.toml")
         with session.store.transaction():
+            for name, key in (("runs", "id"), ("jobs", "run_id")):  # copies of the first, which has completed
+                table = session.store.db.table(name)
+                [first] = table.rows_where(f"{key} IS NOT NULL")
+                table.insert_all(first | {"number": None, key: f"old{number}"} for number in range(OLD_JOBS))
             for _ in range(OLD_EVENTS):
                 session.store.events.emit("run.completed", {}, principal="system")
         service.drain()
-        later = min(steps_for_a_job_and_a_delivery(session) for _ in range(3))  # a run that is held up polls more
-    assert service.counts() == {"completed": OLD_JOBS + 4} and len(service.messages("ops")) == 4
+        later = steps_for_a_job_and_a_delivery(session)
+    assert service.counts() == {"completed": OLD_JOBS + 2} and len(service.messages("ops")) == 2
     assert later < at_first + 3 * OLD_JOBS, "reading a row takes at least three steps"
