@@ -13,6 +13,7 @@ from orxtra.core.secret_rules import masked_forms
 
 MASK = "[secret masked]"
 CUT = re.compile(r"(\n\[… [\d,]+ \w+ left out …\]\n)")  # where the middle of a long text was dropped
+CUT_SIGN = " left out …]"
 SHORTEST_MASKED_FRAGMENT = 4
 SALT = os.urandom(4).hex()
 # No model or command is ever shown this, so nothing that they write can pass for a stand-in.
@@ -65,7 +66,7 @@ class Secrets:
             end = min(starts)
 
     def mask_data(self, data: Json) -> Json:
-        return _map_strings(data, self.mask)
+        return _map_strings(data, self.mask) if self._has_sign(data) else data
 
     def mask_with_references(self, data: Json) -> tuple[Json, References]:
         """The masked data, and what to store beside it for `restore`."""
@@ -97,17 +98,13 @@ class Secrets:
 
     def require_values(self, data: Json) -> None:
         """Raise `TaskError` if the data holds a stand-in."""
-
-        def check(text: str) -> str:
+        for text in _strings_in(data):
             if self._nonce in text and (match := self._stand_in.search(text)):
                 raise TaskError(
                     f"it needs a value that held the secret {match['variable']}, which has since changed or is not set "
                     "here. Set it as it was, or use `resume --from` on the task that gave the value",
                     final=True,
                 )
-            return text
-
-        _map_strings(data, check)
 
     def found_in(self, content: str | bytes) -> str | None:
         """The name of a secret whose value is in there."""
@@ -119,9 +116,14 @@ class Secrets:
         self._signs = (*self._longest_first, self._nonce, MASK)
         self._shortest = min(map(len, self._signs))
 
+    def _has_sign(self, data: Json) -> bool:
+        """Whether there may be anything to mask. Most data has none, and this is much quicker than copying it."""
+        text = "\0".join(_strings_in(data))
+        return CUT_SIGN in text or any(map(text.__contains__, self._signs))
+
     def _replace(self, text: str, replacement: Callable[[re.Match[str]], str]) -> str:
         """Call `replacement` for each secret, stand-in and mask, in order."""
-        if self._variables and " left out …]" in text:
+        if self._variables and CUT_SIGN in text:
             text = self._mask_fragments(text)
         present = [sign for sign in self._signs if sign in text]  # much quicker than a pattern of them all
         if not present:
@@ -161,11 +163,7 @@ class Secrets:
 
 
 def holds_mask(data: Json) -> bool:
-    if isinstance(data, str):
-        return MASK in data
-    if isinstance(data, dict):
-        return any(map(holds_mask, (*data, *data.values())))
-    return isinstance(data, list | tuple) and any(map(holds_mask, data))
+    return any(MASK in text for text in _strings_in(data))
 
 
 def _start_across(text: str, end: int, value: str) -> int | None:
@@ -175,6 +173,20 @@ def _start_across(text: str, end: int, value: str) -> int | None:
         if value.startswith(text[start : start + len(value)]):
             return start
     return None
+
+
+def _strings_in(data: Json) -> list[str]:
+    """At any depth, and keys too."""
+    strings, pending = [], [data]
+    for each in pending:
+        if isinstance(each, str):
+            strings.append(each)
+        elif isinstance(each, dict):
+            pending += each
+            pending += each.values()
+        elif isinstance(each, (list, tuple)):
+            pending += each
+    return strings
 
 
 def _map_strings(data: Json, change: Callable[[str], str]) -> Json:

@@ -109,6 +109,7 @@ class TaskRunner:
     async def _attempt(self, *, resumed: bool) -> None:
         """Do the work once, and let the post-checks decide. Each phase is stored before the next takes any time."""
         task = self._task
+        task.repeats_work = resumed
         for hook in self._hooks:
             await hook.prepare()
         if task.phase is Phase.WORK:
@@ -133,7 +134,7 @@ class TaskRunner:
                 await self._run_kind()
                 return
             except WorkLost as lost:
-                cut_off = str(lost)
+                cut_off, self._task.repeats_work = str(lost), True
         raise TaskError(f"the work was lost {MAX_LOSSES} times in a row: {cut_off}")
 
     async def _run_kind(self) -> None:

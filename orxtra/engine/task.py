@@ -4,7 +4,6 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -65,6 +64,7 @@ class Task:
     def __init__(self, run: RunRecords, spec: TaskSpec, row: TaskRow, parent: "Task | None") -> None:
         self.run, self.spec, self.row, self.parent = run, spec, row, parent
         self.kind = kind_of(spec.action)
+        self.transaction = run.store.transaction
         self.children: dict[str, Task] = {}
         self.position: tuple[int, ...] = (*parent.position, len(parent.children)) if parent else ()
         self._lineage: tuple[Task, ...] = (self, *parent.lineage()) if parent else (self,)
@@ -76,6 +76,7 @@ class Task:
 
         self.runner: asyncio.Task[None] | None = None
         self.clocks = Clocks(row.state)
+        self.repeats_work = False
         self.busy = 0  # 1 if it is doing anything but wait, plus 1 for each busy child
         self._unsaved: dict[str, Any] = {}
         self._staged_writes: tuple[Callable[[], object], ...] = ()
@@ -128,9 +129,6 @@ class Task:
 
     # Storing.
 
-    def transaction(self, *, durable: bool = False) -> AbstractContextManager[None]:
-        return self.run.store.transaction(durable=durable)
-
     def stage(self, **columns: Any) -> None:
         """Change columns of the task's row. They are stored with the next `save` or `transition`."""
         self._unsaved.update(columns)
@@ -142,7 +140,8 @@ class Task:
         self._staged_writes += (write,)
 
     def save(self, **columns: Any) -> None:
-        self.stage(**columns)
+        if columns:
+            self.stage(**columns)
         if self._unsaved or self._staged_writes:
             writes, self._staged_writes = self._staged_writes, ()
             with self.transaction():

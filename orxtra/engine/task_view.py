@@ -53,6 +53,11 @@ class TaskView:
         return self.row.attempt_started or 0
 
     @property
+    def repeats_work(self) -> bool:
+        """Whether the work of this attempt had begun before, and was cut off."""
+        return self._task.repeats_work
+
+    @property
     def fails_parent(self) -> bool:
         return self._task.fails_parent
 

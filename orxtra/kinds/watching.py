@@ -14,7 +14,8 @@ from orxtra.workspace.output_recorder import OutputRecorder
 def watched(attempt: AttemptContext, transcript: Transcript) -> Iterator[None]:
     """Store the output as it comes. The caller must then stage the whole of it, however the block ends."""
     rows = LiveOutput(attempt.run.store.db, attempt.row.id, attempt.attempt_number)
-    rows.clear_interrupted()
+    if attempt.repeats_work:
+        rows.clear_interrupted()
     recorder = OutputRecorder(transcript, rows, attempt.run.secrets)
     try:
         yield

@@ -73,6 +73,8 @@ class Template:
         return "".join(part if isinstance(part, str) else part.written for part in self.parts)
 
     def text(self, lookup: Lookup) -> str:
+        if len(self.parts) == 1 and isinstance(plain := self.parts[0], str):
+            return plain
         return "".join(part if isinstance(part, str) else as_text(resolve(part, lookup)) for part in self.parts)
 
     def value(self, lookup: Lookup) -> Json:

@@ -9,7 +9,7 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -48,8 +48,7 @@ class Database:
 
     def __init__(self, path: Path | None) -> None:
         self.path = path
-        self._after_commit: list[Callable[[], None]] = []
-        self._durable = False  # of the open transaction
+        self._transaction = Transaction(self, durable=False)  # the open one, or the last
         try:
             self._connection = sqlite3.connect(
                 path or ":memory:",
@@ -98,7 +97,7 @@ class Database:
         return cursor.lastrowid or 0
 
     def update(self, table: str, row_id: int | str, /, **values: Any) -> None:
-        self.execute(f"UPDATE {table} SET {' = ?, '.join(values)} = ? WHERE id = ?", (*values.values(), row_id))
+        self.execute(_update_statement(table, *values), (*values.values(), row_id))
 
     def row(self, sql: str, parameters: Sequence[Any] = ()) -> sqlite3.Row | None:
         found: sqlite3.Row | None = self.execute(sql, parameters).fetchone()
@@ -114,35 +113,19 @@ class Database:
         Every commit survives the death of the process. A `durable` one also survives a power cut, and takes longer.
         """
         if not self._connection.in_transaction:
-            return self._outermost_transaction(durable)
-        assert self._durable or not durable, "SQLite cannot make a transaction durable once it has begun"
+            self._transaction = Transaction(self, durable=durable)
+            return self._transaction
+        assert self._transaction.durable or not durable, "SQLite cannot make a transaction durable once it has begun"
         return NESTED
-
-    @contextmanager
-    def _outermost_transaction(self, durable: bool) -> Iterator[None]:
-        self._durable = durable
-        if durable:
-            self.execute("PRAGMA synchronous = FULL")
-        self.execute("BEGIN IMMEDIATE")
-        try:
-            yield
-            self.commit()
-        except BaseException:
-            self._after_commit.clear()
-            self._connection.rollback()
-            raise
-        finally:
-            if durable:
-                self.execute("PRAGMA synchronous = NORMAL")
-        callbacks, self._after_commit = self._after_commit, []
-        for callback in callbacks:
-            callback()
 
     def commit(self) -> None:
         self.execute("COMMIT")
 
+    def rollback(self) -> None:
+        self._connection.rollback()
+
     def after_commit(self, callback: Callable[[], None]) -> None:
-        self._after_commit.append(callback)
+        self._transaction.after_commit.append(callback)
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
@@ -161,6 +144,35 @@ class Database:
             except Unavailable as error:  # nothing is lost: the next connection reads the log
                 log.debug("no checkpoint on closing: %s", error)
         self._connection.close()
+
+
+class Transaction:
+    """An outermost transaction, for `with`. A class, since each task makes two and a generator costs more."""
+
+    def __init__(self, db: Database, *, durable: bool) -> None:
+        self._db, self.durable = db, durable
+        self.after_commit: list[Callable[[], None]] = []
+
+    def __enter__(self) -> None:
+        if self.durable:
+            self._db.execute("PRAGMA synchronous = FULL")
+        self._db.execute("BEGIN IMMEDIATE")
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        try:
+            if not failure:
+                self._db.commit()
+        finally:
+            self._db.rollback()  # does nothing after a commit
+            if self.durable:
+                self._db.execute("PRAGMA synchronous = NORMAL")
+        for callback in () if failure else self.after_commit:
+            callback()
+
+
+@cache
+def _update_statement(table: str, *columns: str) -> str:
+    return f"UPDATE {table} SET {' = ?, '.join(columns)} = ? WHERE id = ?"
 
 
 def file_error(path: Path | None, error: sqlite3.Error) -> OrxtraError:

@@ -36,12 +36,9 @@ class LiveOutput:
 
     def clear_interrupted(self) -> None:
         """Forget what the attempt printed before it was interrupted, since its command is starting again."""
-        sql = """SELECT 1 FROM tasks WHERE id = ?1 AND (
-                     log IS NOT NULL OR EXISTS (SELECT 1 FROM live_output WHERE task_id = ?1 AND attempt = ?2))"""
-        if self._db.row(sql, self._key):
-            with self._db.transaction():
-                self._db.update("tasks", self._key[0], output=None, log=None)
-                self.delete()
+        with self._db.transaction():
+            self._db.update("tasks", self._key[0], output=None, log=None)
+            self.delete()
 
     def delete(self) -> None:
         with self._db.transaction():

@@ -66,19 +66,21 @@ class Tasks:
         source: Json,
     ) -> TaskRow:
         """A retired task at that path comes back, so that its attempts and its spending go on counting."""
-        task_id, attempts = self._db.execute(
-            """INSERT INTO tasks (run_id, parent_id, name, path, origin, kind, depends_on, source)
-               VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
-               ON CONFLICT DO UPDATE
-               SET retired = 0, parent_id = ?2, origin = ?5, kind = ?6, depends_on = ?7, source = ?8
-               RETURNING id, attempts""",
-            (run_id, parent_id, name, path, origin, kind, _encoded(depends_on or None), _encoded(source)),
-        ).fetchall()[0]
+        values = (run_id, parent_id, name, path, origin, kind, _encoded(depends_on or None), _encoded(source))
+        # Not one upsert with RETURNING, which takes twice as long.
+        sql = """INSERT INTO tasks (run_id, parent_id, name, path, origin, kind, depends_on, source)
+                 VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"""
+        inserted = self._db.execute(sql, values)
+        task_id, attempts = inserted.lastrowid or 0, 0
+        if not inserted.rowcount:
+            sql = """UPDATE tasks SET retired = 0, parent_id = ?2, origin = ?5, kind = ?6, depends_on = ?7, source = ?8
+                     WHERE run_id = ?1 AND path = ?4 RETURNING id, attempts"""
+            [(task_id, attempts)] = self._db.execute(sql, values)
         return TaskRow(task_id, parent_id, name, path, origin, attempts=attempts, source=source)
 
     def update(self, task_id: int, values: dict[str, Any]) -> None:
-        encoded = {name: _encoded(value) if name in JSON_COLUMNS else value for name, value in values.items()}
-        self._db.update("tasks", task_id, **encoded)
+        encoded = {name: _encoded(values[name]) for name in JSON_COLUMNS.intersection(values)}
+        self._db.update("tasks", task_id, **values | encoded)
 
     def current(self, run_id: str) -> Iterator[TaskRow]:
         """The tasks that are not retired, oldest first."""

@@ -20,7 +20,7 @@ _CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud
 
 def printable(text: str) -> str:
     """Replace control characters with escapes, line ends and changes of text direction included."""
-    return _CONTROL.sub(lambda found: _escaped(found[0]), text)
+    return text if text.isprintable() else _CONTROL.sub(lambda found: _escaped(found[0]), text)
 
 
 @cache  # binary output has millions of them
@@ -29,7 +29,7 @@ def _escaped(character: str) -> str:
 
 
 def unstyled(line: Line) -> str:
-    return "".join(span if isinstance(span, str) else span[0] for span in line)
+    return "".join([span if isinstance(span, str) else span[0] for span in line])
 
 
 def lines_of(text: str) -> Iterator[str]:

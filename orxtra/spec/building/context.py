@@ -4,18 +4,20 @@ import posixpath
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from orxtra.core.frozen import frozen
 from orxtra.core.limits import MAX_NESTING, MAX_TASKS
 from orxtra.spec.agents import TeamSpec
-from orxtra.spec.building.library import Library
 from orxtra.spec.placeholders import parse_command, parse_template
 from orxtra.spec.plan import RunGroup
 from orxtra.spec.reading.files import Files
 from orxtra.spec.reading.report import TOO_MANY_TASKS, SourceLocation
 from orxtra.spec.scope import Scope
 from orxtra.spec.template import CommandLine, Template
+
+if TYPE_CHECKING:
+    from orxtra.spec.building.library import Library
 
 Settings: TypeAlias = dict[str, Any]
 """The fields of a `TaskSpec` that a table sets. Those it leaves out are absent, so that two tables can be merged."""
@@ -58,6 +60,7 @@ class Context:
 
     @cached_property
     def library(self) -> "Library":
+        from orxtra.spec.building.library import Library  # slow to import, and only agents need it
 
         folder = posixpath.dirname(self.open_files[-1])
         if folder not in self.load.libraries:
