@@ -14,7 +14,8 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/has-orxtra
 	@$(BIN)/python demo/run.py
 
-test: lint
+test: .venv/has-everything
+	$(MAKE) --no-print-directory --jobs 2 lint .venv/has-bytecode
 	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal --quiet
 
 lint: .venv/has-everything
@@ -54,9 +55,11 @@ pins:
 	{ head -n 1 constraints.txt; build/pins/bin/pip freeze --exclude-editable; } > build/pins/constraints.txt
 	mv build/pins/constraints.txt constraints.txt
 
+# The pip that comes with Python 3.11 takes twice as long to install the rest.
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "orxtra needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
+	$(INSTALL) 'pip>=26'
 
 .venv/has-orxtra: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable .
@@ -65,3 +68,9 @@ $(BIN)/python:
 .venv/has-everything: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable '.[server,cluster,dev]'
 	@touch $@ .venv/has-orxtra
+
+# Or each of pytest's workers would compile the same modules, all at once.
+.venv/has-bytecode: .venv/has-everything
+	-@$(BIN)/pytest --collect-only >/dev/null
+	-@$(BIN)/python -c 'import orxtra.models.litellm_model'
+	@touch $@

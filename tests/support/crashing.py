@@ -10,7 +10,7 @@ from orxtra.store.database import Database
 from tests.support.project import TIMEOUT, Project
 
 # Killing at every commit takes minutes, so `make test` takes a sample. `make test-crashes` sets this to 1.
-STRIDE = int(os.environ.get("CRASH_STRIDE", "3"))
+STRIDE = int(os.environ.get("CRASH_STRIDE", "5"))
 
 # Each victim is forked from a process that has imported what it needs, which saves most of its time.
 PROCESSES = multiprocessing.get_context("forkserver")
@@ -42,12 +42,12 @@ def see_through(project):
     return summary
 
 
-def crashes(make_project, *, share=0, shares=1, stride=STRIDE):
+def crashes(make_project, *, share=0, shares=1):
     """Yield a fresh project for each commit, left as it was by a process killed on the point of making that commit.
 
     That is the worst moment: all that the commit would record has been done. Tests divide the commits into shares.
     """
-    for commit in itertools.count(1 + share * stride, shares * stride):
+    for commit in itertools.count(1 + share * STRIDE, shares * STRIDE):
         project = make_project(f"killed at {commit}")
         victim = PROCESSES.Process(target=_die_at, args=(commit, project.folder, dict(os.environ)))
         victim.start()
