@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 from orxtra.core.data import from_json as from_json
 from orxtra.core.data import to_json as to_json
 from orxtra.core.errors import OrxtraError, Refused, Unavailable
+from orxtra.core.limits import MIB
 
 if TYPE_CHECKING:
     import sqlite_utils.db
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 LOCK_TIMEOUT = 60.0
+PAGE_BYTES = 1024  # a commit writes each page that it touches whole, and most change a few bytes of five pages
+LOG_BYTES = 16 * MIB  # between checkpoints, each of which waits for the disk twice
 LARGEST_ID = 2**63 - 1
 NESTED = nullcontext()
 
@@ -77,6 +80,7 @@ class Database:
         return self.utils.table(name)
 
     def use_write_ahead_log(self) -> None:
+        self.execute(f"PRAGMA page_size = {PAGE_BYTES}")  # only a new file takes it
         # SQLite does not wait for its lock here, and processes that start together all ask at once.
         deadline = time.monotonic() + LOCK_TIMEOUT
         while True:
@@ -89,7 +93,7 @@ class Database:
                 time.sleep(0.01)
         self.execute("PRAGMA synchronous = NORMAL")
         self.execute("PRAGMA fullfsync = ON")  # on macOS a plain fsync leaves the data in the drive's cache
-        self.execute("PRAGMA wal_autocheckpoint = 4000")  # in pages; each checkpoint waits for the disk twice
+        self.execute(f"PRAGMA wal_autocheckpoint = {LOG_BYTES // self.value('PRAGMA page_size')}")
 
     def insert(self, table: str, **values: Any) -> int:
         marks = ", ".join("?" * len(values))
