@@ -184,3 +184,14 @@ def test_a_listed_secret_that_another_process_sends_is_masked_and_reaches_the_co
     project.operate(emit, "go", {"to": "listed-address"})
     project.resume()
     assert project.lines("got") == ["use listed-address listed-address"] and "listed-address" not in stored(project)
+
+
+@pytest.mark.parametrize(
+    "text", [TOKEN, f"{TOKEN[:-3]}\n[… 9 characters left out …]\n"], ids=["whole", "cut in the middle"]
+)
+@pytest.mark.parametrize(
+    "holding", [lambda text: text, lambda text: {text: 1}, lambda text: {"a": [None, ({"b": text},)]}]
+)
+def test_a_secret_is_masked_wherever_it_stands_in_data(text, holding):
+    masked = repr(Secrets({"DEPLOY_TOKEN": TOKEN}).mask_data(holding(text)))
+    assert MASK in masked and "made-up" not in masked
