@@ -13,7 +13,6 @@ from orxtra.core.secret_rules import masked_forms
 
 MASK = "[secret masked]"
 CUT = re.compile(r"(\n\[… [\d,]+ \w+ left out …\]\n)")  # where the middle of a long text was dropped
-CUT_SIGN = " left out …]"
 SHORTEST_MASKED_FRAGMENT = 4
 SALT = os.urandom(4).hex()
 # No model or command is ever shown this, so nothing that they write can pass for a stand-in.
@@ -66,7 +65,7 @@ class Secrets:
             end = min(starts)
 
     def mask_data(self, data: Json) -> Json:
-        return _map_strings(data, self.mask) if self._has_sign(data) else data
+        return _map_strings(data, self.mask)
 
     def mask_with_references(self, data: Json) -> tuple[Json, References]:
         """The masked data, and what to store beside it for `restore`."""
@@ -116,14 +115,9 @@ class Secrets:
         self._signs = (*self._longest_first, self._nonce, MASK)
         self._shortest = min(map(len, self._signs))
 
-    def _has_sign(self, data: Json) -> bool:
-        """Whether there may be anything to mask. Most data has none, and this is much quicker than copying it."""
-        text = "\0".join(_strings_in(data))
-        return CUT_SIGN in text or any(map(text.__contains__, self._signs))
-
     def _replace(self, text: str, replacement: Callable[[re.Match[str]], str]) -> str:
         """Call `replacement` for each secret, stand-in and mask, in order."""
-        if self._variables and CUT_SIGN in text:
+        if self._variables and " left out …]" in text:
             text = self._mask_fragments(text)
         present = [sign for sign in self._signs if sign in text]  # much quicker than a pattern of them all
         if not present:

@@ -35,7 +35,7 @@ async def ask(
         asked = task.state.get(ASKED.of(key))
         item = inbox.get(asked) if asked else None
         if item is None or (item.resolved and item.answer is None):
-            masked = secrets.mask_data([question, list(options), _its_item(task) | (details or {})])
+            masked = secrets.mask_data([question, options, _its_item(task) | (details or {})])
             item = inbox.open(task.run.id, task.path or None, kind, *masked, deadline=deadline)  # type: ignore[misc]
             task.state[ASKED.of(key)] = item.id
     await until_resolved(waits, task, item.id, Reason.INBOX, deadline)

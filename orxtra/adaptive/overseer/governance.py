@@ -45,9 +45,7 @@ async def add_constraint(
     tests_pass and lint_clean. An advisory one is put in the agents' prompts: it is one of those kinds, and then you are
     told when it is broken, or any other with the rule as `text`."""
     task = context.task
-    table = task.run.secrets.mask_data(
-        {"kind": kind, "advisory": tier == "advisory", "text": text, "paths": list(paths)}
-    )
+    table = task.run.secrets.mask_data({"kind": kind, "advisory": tier == "advisory", "text": text, "paths": paths})
     assert task.spec.team
     constraint = added_constraint(table, task.spec.team)
     _require_usable(constraint)
