@@ -1,6 +1,5 @@
 """Which hooks a task needs. A plain command needs none, and then none of their code is imported."""
 
-from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from orxtra.core.frozen import frozen
@@ -30,15 +29,13 @@ class Needs:
 
 
 def needs_of(task: AttemptContext) -> Needs:
-    spec, lineage = task.spec, task.lineage()
-    protects = _protects(spec)
-    guarding, confining = protects or _needs_guarding(task), _needs_confining(task, lineage)
-    in_worktree = any(each.spec.isolate for each in lineage)
-    diff = bool(spec.isolate) or protects or confining or _needs_a_diff(task)
+    spec, guarding, confining = task.spec, _needs_guarding(task), _needs_confining(task)
+    in_worktree = any(each.spec.isolate for each in task.lineage())
+    diff = bool(spec.isolate) or _protects(spec) or confining or _needs_a_diff(task)
     return Needs(
         in_worktree,
         guarding,
-        guarding and (protects or in_worktree),
+        guarding and (_protects(spec) or in_worktree),
         confining,
         diff,
         bool(spec.setup or spec.teardown),
@@ -53,7 +50,7 @@ def _protects(spec: TaskSpec) -> bool:
 def _needs_guarding(task: AttemptContext) -> bool:
     """Whether the run's definition and the code of the checks must be kept from its work."""
     spec = task.spec
-    if spec.isolate and any(_protects(each.spec) for each in task.lineage()):
+    if any(_protects(each.spec) for each in (task.lineage() if spec.isolate else [task])):
         return True
     if task.agent:
         return _runs_programs(task.agent) or _allows(task.agent, *WRITING_TOOLS)
@@ -61,11 +58,11 @@ def _needs_guarding(task: AttemptContext) -> bool:
     return bool(checked) and any(isinstance(each.action, RunAgent | PursueGoal) for each in walk(spec))
 
 
-def _needs_confining(task: AttemptContext, lineage: Sequence[AttemptContext]) -> bool:
+def _needs_confining(task: AttemptContext) -> bool:
     """Whether it has `write_paths`, and does its work by means that cannot be asked to keep to them."""
     if not (isinstance(task.spec.action, RunCommand | CallFunction) or (task.agent and _runs_programs(task.agent))):
         return False
-    for each in lineage:
+    for each in task.lineage():
         if each.spec.write_paths or (each.agent and each.agent.write_paths is not None):
             return True
         if each.row.origin is Origin.CHECK:

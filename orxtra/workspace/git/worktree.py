@@ -191,9 +191,9 @@ class Worktree(Checkout):
 
     def _read_tree(self, tree: str) -> None:
         fields = self._indexer.paths("diff-index", "-z", "--name-status", tree, "--") if self._tree else []
-        changes, changed = set(fields[::2]), fields[1::2]
-        # Writing a few files that are modified or deleted takes a third of the time of going through the whole tree.
-        are_few = self._tree and changes <= {"M", "D"} and len(changed) <= MOST_ARGUMENTS
+        statuses, changed = set(fields[::2]), fields[1::2]
+        # Writing a few files that are modified or deleted is quicker than reading the whole tree.
+        are_few = self._tree and statuses <= {"M", "D"} and len(changed) <= MOST_ARGUMENTS
         self._tree = None
         if not are_few:
             self._indexer("read-tree", "--reset", "-u", tree)
