@@ -148,6 +148,11 @@ def run_tasks(folder: Path, tasks: Sequence[Task], at_once: int, *, exit_code: i
 
 
 def completed_commands(folder: Path) -> int:
+    sql = "SELECT count(*) FROM tasks WHERE state = 'completed' AND attempts > 0 AND kind = 'command'"
+    return int(stored_number(folder, sql))
+
+
+def stored_number(folder: Path, sql: str) -> float:
+    """The one value that a query of the folder's state file gives."""
     with closing(sqlite3.connect(folder / ".orxtra" / "state.db")) as db:
-        sql = "SELECT count(*) FROM tasks WHERE state = 'completed' AND attempts > 0 AND kind = 'command'"
         return db.execute(sql).fetchone()[0]

@@ -1,14 +1,12 @@
 """Work that reads and changes files. A function that returns `Figures` is a `Contender`, once given its sizes."""
 
 import shutil
-import sqlite3
 import subprocess
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import model_server
-from benchmarks.contenders import AT_ONCE, completed_commands, run_tasks, write_agent
+from benchmarks.contenders import AT_ONCE, completed_commands, run_tasks, stored_number, write_agent
 from benchmarks.measuring import ENVIRONMENT, Figures, timed, verify
 
 CHANGE = "echo more >> {item}"  # not idempotent, so an item that landed twice would show
@@ -37,8 +35,7 @@ def isolated_items(
         folder, [task | {"isolate": {"recheck": recheck}, "postchecks": {"commands": check}}], AT_ONCE
     )
     _verify_changes(folder, count)
-    with closing(sqlite3.connect(folder / ".orxtra" / "state.db")) as db:
-        [(seconds,)] = db.execute("SELECT max(time) - min(time) FROM events WHERE type = 'task.merged'")
+    seconds = stored_number(folder, "SELECT max(time) - min(time) FROM events WHERE type = 'task.merged'")
     return replace(figures, landing_seconds=seconds)
 
 
