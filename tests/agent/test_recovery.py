@@ -7,7 +7,7 @@ import pytest
 
 from orxtra.store.database import Database
 from tests.support.agent_tasks import task
-from tests.support.crashing import STRIDE, crashes, see_through
+from tests.support.crashing import crashes, see_through
 from tests.support.model_server import call, calls, end
 from tests.support.project import block_until, eventually, is_alive
 
@@ -77,7 +77,7 @@ def test_killed_at_any_commit_each_call_takes_effect_once(new_project):
         return project
 
     outcomes = set()
-    for project in crashes(make):
+    for project in crashes(make, stride=1):  # only one commit lies inside the shell call
         run = see_through(project)
         assert [(each.output, each.attempts) for each in run.tasks] == [("Done.", 1), ("Part done.", 1)]
         assert (project.read("grown"), project.has("passing"), project.lines("log")) == ("a+", False, ["ran"])
@@ -85,8 +85,7 @@ def test_killed_at_any_commit_each_call_takes_effect_once(new_project):
         assert [events[type] for type in ("agent.reply", "tool.result", "inbox.opened")] == [1, 10, 1]
         failed = [event.data["tool"] for event in project.events("tool.result") if not event.data["ok"]]
         outcomes.add((*failed, events["task.interrupted"]))
-    possible = {(0,), ("shell", 1)}  # only one commit lies inside the shell call, and a sample may miss it
-    assert outcomes == possible if STRIDE == 1 else outcomes <= possible
+    assert outcomes == {(0,), ("shell", 1)}
 
 
 def test_a_paid_reply_is_synced_to_disk_before_it_is_acted_on(project, model, monkeypatch):

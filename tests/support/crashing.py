@@ -42,12 +42,12 @@ def see_through(project):
     return summary
 
 
-def crashes(make_project, *, share=0, shares=1):
+def crashes(make_project, *, share=0, shares=1, stride=STRIDE):
     """Yield a fresh project for each commit, left as it was by a process killed on the point of making that commit.
 
     That is the worst moment: all that the commit would record has been done. Tests divide the commits into shares.
     """
-    for commit in itertools.count(1 + share * STRIDE, shares * STRIDE):
+    for commit in itertools.count(1 + share * stride, shares * stride):
         project = make_project(f"killed at {commit}")
         victim = PROCESSES.Process(target=_die_at, args=(commit, project.folder, dict(os.environ)))
         victim.start()
