@@ -5,8 +5,9 @@ import shlex
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 
@@ -39,38 +40,42 @@ class Fix:
         return [sys.executable, "-m", "pytest", "-q", "--assert=plain", "--tb=short", "-o", "addopts=", self.tests]
 
 
-def hold_contest(fix: Fix) -> RunSummary | None:
-    """None if no rival could be made. The whole fix is written last, so that it wins no tie."""
+def hold_contest(fix: Fix) -> tuple[RunSummary, bool] | None:
+    """The run, and whether plain pytest with the maintainer's tests fails every rival. None if there is no rival.
+
+    The whole fix is written last, so that it wins no tie by its place.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "project")
         subprocess.run(["git", "clone", "-q", "--shared", "--no-checkout", fix.clone, folder], check=True)
         subprocess.run(["git", "checkout", "-q", "--detach", f"{fix.commit}~"], cwd=folder, check=True)
-        if not (rivals := _rivals(fix, folder)):
+        passes = cache(partial(_passes, fix, folder))
+        if not (rivals := _rivals(fix, passes)):
             return None
-        subprocess.run("git checkout -q . && git clean -fdxq", shell=True, cwd=folder, check=True)
         whole = {path: fix.text(path, before=False) for path in (fix.code, fix.tests)}
+        are_told_apart = not any(passes(each[fix.code], whole[fix.tests]) for each in rivals)
+        subprocess.run("git checkout -q . && git clean -fdxq", shell=True, cwd=folder, check=True)
         tries = {f"partial-{number}": files for number, files in enumerate(rivals, 1)} | {WHOLE: whole}
-        return orxtra.run(_write_workflow(fix, tries, Path(scratch)), workspace=folder, jobs=1)
+        return orxtra.run(_write_workflow(fix, tries, Path(scratch)), workspace=folder, jobs=1), are_told_apart
 
 
-def _rivals(fix: Fix, folder: Path) -> list[Files]:
+def _passes(fix: Fix, folder: Path, code: str, tests: str) -> bool:
+    _write(folder, {fix.code: code, fix.tests: tests})
+    for path in map(folder.joinpath, (fix.code, fix.tests)):  # two versions may have one size and time
+        for compiled in path.parent.glob(f"__pycache__/{path.stem}.*"):
+            compiled.unlink()
+    environment = os.environ | ENVIRONMENT
+    try:
+        ran = subprocess.run([*fix.command, "-x"], cwd=folder, env=environment, capture_output=True, timeout=60)
+    except subprocess.TimeoutExpired:
+        return False
+    return ran.returncode == 0
+
+
+def _rivals(fix: Fix, passes: Callable[[str, str], bool]) -> list[Files]:
     """Partial fixes, each with a weaker test that fails without it. Whether they pass the whole test is not asked."""
     old, new = (fix.text(fix.code, before=each) for each in (True, False))
     old_tests, new_tests = (fix.text(fix.tests, before=each) for each in (True, False))
-
-    @cache
-    def passes(code: str, tests: str) -> bool:
-        _write(folder, {fix.code: code, fix.tests: tests})
-        for path in map(folder.joinpath, (fix.code, fix.tests)):  # two versions may have one size and time
-            for compiled in path.parent.glob(f"__pycache__/{path.stem}.*"):
-                compiled.unlink()
-        environment = os.environ | ENVIRONMENT
-        try:
-            ran = subprocess.run([*fix.command, "-x"], cwd=folder, env=environment, capture_output=True, timeout=60)
-        except subprocess.TimeoutExpired:
-            return False
-        return ran.returncode == 0
-
     rivals: list[Files] = []
     weaker = weaker_tests(old_tests, new_tests)[:MOST_TESTS_TRIED]
     for code in islice(partial_fixes(old, new), MOST_FIXES_TRIED) if weaker and passes(new, new_tests) else ():

@@ -40,12 +40,14 @@ class Standing:
     chosen: bool = False
     passes: int = 0
     tests: int = 0  # the new tests of all of them that count
+    proves: int = 0  # of those, its own that fail on the old code
     lines: int | None = None  # that it adds and removes, outside tests; None once it has been revised
 
     def in_words(self) -> str:
         tests = f"passes {self.passes:,} of the tries' {self.tests:,} new tests" if self.tests else ""
+        proves = f"is proved by {self.proves:,} of its own" if self.proves else ""
         lines = "" if self.lines is None else f"changes {self.lines:,} line{'s' * (self.lines != 1)} of code"
-        return " and ".join(filter(None, (tests, lines)))
+        return ", ".join(filter(None, (tests, proves, lines)))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -165,7 +165,7 @@ async def _rank(task: AttemptContext, tries: Sequence[AttemptContext], files: Is
     """Store the standing of each, and return them with the best first."""
     await task.waits.hold_slot()
     trees = {each.row.name: (await work_of(each, files)).tree for each in tries}
-    passes, tests = Counter[str](), 0
+    passes, proves, tests = Counter[str](), Counter[str](), 0
     for check in (each for each in task.spec.postchecks if each.runs_tests and len(tries) > 1):
         suite, outcomes = TaskSuite(task, check, check.timeout), {}
         for each in tries:
@@ -175,6 +175,7 @@ async def _rank(task: AttemptContext, tries: Sequence[AttemptContext], files: Is
             step = ACROSS.of("-".join([suite.id, name, *trees.values()]))
             found = await task.state.step(step, partial(run_across, suite, author, list(others.values())))
             outcomes[name] = dict(zip(others, found, strict=True))
+            proves[name] += len(set(evidence.now_passing if evidence else ()) & set().union(*found))
         by_try, counted = score(outcomes)
         passes.update(by_try)
         tests += counted
@@ -182,8 +183,9 @@ async def _rank(task: AttemptContext, tries: Sequence[AttemptContext], files: Is
     for each in tries:
         change = await in_thread(Change, files.trees, files.base, trees[each.row.name], files.copy.prefix, is_test)
         code, lines = await in_thread(change.lines_changed)
-        each.state[STANDING] = Standing(passes=passes[each.row.name], tests=tests, lines=code)
-        order[each] = -passes[each.row.name], not change.paths, code, lines  # to do nothing is no small change
+        name = each.row.name
+        each.state[STANDING] = Standing(passes=passes[name], tests=tests, proves=proves[name], lines=code)
+        order[each] = -passes[name], -proves[name], not change.paths, code, lines  # to do nothing is no small change
     return sorted(tries, key=order.__getitem__)
 
 

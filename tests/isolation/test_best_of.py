@@ -87,6 +87,15 @@ def test_the_try_that_passes_most_tests_lands_and_then_the_smaller(project, mode
     assert "test_half" not in invoke(project, "diff", "latest").stdout + invoke(project, "diff", "latest", "fix").stdout
 
 
+def test_a_tie_goes_to_the_try_that_more_of_its_own_tests_prove_and_only_then_to_the_smaller(project, model):
+    agent(model, "terse", mend("a b", "a old", "terse"))  # `old` passes without the change
+    agent(model, "longest", mend("a b c d", "a b", "longest"))
+    agent(model, "proved", mend("a b c", "a b", "proved"))
+    project.workflow(TASK + TESTS + 'best_of = ["terse", "longest", "proved"]')
+    standings = [each.standing for each in project.run().tasks[1:]]
+    assert [(it.passes, it.proves, it.chosen) for it in standings] == [(6, 1, False), (6, 2, False), (6, 2, True)]
+
+
 def test_a_test_that_only_its_authors_code_can_import_does_not_count():
     tests = [Case(name, Status.PASSED) for name in ("right", "wrong", "lacks", "unloaded")]
     failed = partial(Case, status=Status.FAILED)
