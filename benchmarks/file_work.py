@@ -2,8 +2,10 @@
 
 import shutil
 import subprocess
+import tempfile
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 from benchmarks import model_server
 from benchmarks.contenders import AT_ONCE, completed_commands, run_tasks, stored_number, write_agent
@@ -15,13 +17,27 @@ WORKTREE_LOOP = """for item; do
     (cd .git/tree; echo more >> "$item"; git diff) | git apply
     git worktree remove --force .git/tree
 done"""
+# A suite of one test, which takes no time. It notes each of its runs where git traces, if git does.
+SUITE = """echo 'suite: run' >> "${GIT_TRACE:-/dev/null}"
+echo '<testsuite><testcase classname="files" name="test_files"/></testsuite>' > "$1"
+"""
+# Each change begins from the one before, so the loop never has to test a merge.
+LANDING_LOOP = """for item; do
+    git worktree add --quiet --detach .git/tree
+    commit=$(cd .git/tree; echo more >> "$item"; sh suite.sh /dev/null; git commit -qam "$item"; git rev-parse HEAD)
+    git merge --quiet "$commit"
+    git worktree remove .git/tree
+done"""
 
 
 def make_repository(folder: Path, files: int) -> None:
     for number in range(files):
         (path := folder / _name(number)).parent.mkdir(parents=True, exist_ok=True)
         path.write_text(f"This is file {number}.\n" * 50)
+    (folder / "suite.sh").write_text(SUITE)
     _git(folder, "init", "--quiet")
+    for name, value in {"user.name": "benchmark", "user.email": "benchmark@example.invalid", "gc.auto": "0"}.items():
+        _git(folder, "config", name, value)
     _git(folder, "add", "--all")
     _git(folder, "commit", "--quiet", "--message", "Start")
 
@@ -43,6 +59,30 @@ def worktree_loop(repository: Path, count: int, folder: Path) -> Figures:
     figures, _ = timed(folder, "sh", "-ec", WORKTREE_LOOP, "sh", *_copy(repository, folder, count))
     _verify_changes(folder, count)
     return figures
+
+
+def landed_items(repository: Path, count: int, folder: Path, *, branches: bool = False) -> Figures:
+    """Each item changes one file, is tested, and is committed: to the user's branch, or to one of its own."""
+    task = {"name": "edit", "for_each": _copy(repository, folder, count), "command": CHANGE, "commit": "{item}"}
+    task |= {"postchecks": {"tests": "sh suite.sh {report}"}} | ({"branch": "edit/{item}"} if branches else {})
+    figures, _ = run_tasks(folder, [task], AT_ONCE)
+    _verify_commits(folder, count)
+    return figures
+
+
+def landing_loop(repository: Path, count: int, folder: Path) -> Figures:
+    figures, _ = timed(folder, "sh", "-ec", LANDING_LOOP, "sh", *_copy(repository, folder, count))
+    _verify_commits(folder, count)
+    return figures
+
+
+def counts_per_change(repository: Path, count: int) -> tuple[float, float]:
+    """How often `landed_items` runs the suite, and how many git processes it starts. This run is not timed."""
+    with tempfile.TemporaryDirectory() as folder, tempfile.NamedTemporaryFile("r") as trace:
+        with patch.dict(ENVIRONMENT, GIT_TRACE=trace.name):
+            landed_items(repository, count, Path(folder))
+        lines = trace.read()
+    return lines.count("suite: run") / count, lines.count("trace: built-in: git ") / count
 
 
 def writing_agents(count: int, folder: Path) -> Figures:
@@ -92,6 +132,11 @@ def _verify_changes(folder: Path, count: int) -> None:
     verify("files that gained one line", added, ["1"] * count)
 
 
+def _verify_commits(folder: Path, count: int) -> None:
+    changes = _git(folder, "log", "--branches", "--min-parents=1", "--numstat", "--format=").split("\n")
+    verify("commits of one line", sorted(filter(None, changes)), sorted(f"1\t0\t{_name(n)}" for n in range(count)))
+    verify("uncommitted changes", _git(folder, "status", "--porcelain", "--untracked-files=no"), "")
+
+
 def _git(folder: Path, *args: str) -> str:
-    settings = ("-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid", "-c", "gc.auto=0")
-    return subprocess.check_output(["git", *settings, *args], cwd=folder, env=ENVIRONMENT, text=True)
+    return subprocess.check_output(["git", *args], cwd=folder, env=ENVIRONMENT | {"GIT_TRACE": "0"}, text=True)

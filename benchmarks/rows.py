@@ -98,6 +98,30 @@ def items(rounds: int) -> Iterator[Line]:
     yield Line("90,000 `for_each` items", took, [ratio(took, "9,000 items", 1.2, times_the_work=10), memory(took, 500)])
 
 
+def landed(rounds: int) -> Iterator[Line]:
+    count, loop = 20, "a loop of `git worktree add`, test, commit and merge"
+    with tempfile.TemporaryDirectory() as folder:
+        file_work.make_repository(repository := Path(folder), 2000)
+        ways = {"orxtra": file_work.landed_items, loop: file_work.landing_loop}
+        took = side_by_side({name: partial(way, repository, count) for name, way in ways.items()}, rounds)
+        suites, gits = file_work.counts_per_change(repository, count)
+        _, gits_alone = file_work.counts_per_change(repository, 1)
+    targets = [
+        ratio(took, loop, 0.5),
+        Target(f"{suites:.2f} runs of the suite for each", "≤ 1.4", suites <= 1.4),
+        Target(f"{gits:.1f} git processes for each"),
+        Target(f"{gits_alone:.0f} git processes for a run of one such change", "≤ 40", gits_alone <= 40),
+    ]
+    yield Line(f"{count} one-line changes, each tested and committed, in 2,000 files", took, targets)
+
+
+def branches(rounds: int) -> Iterator[Line]:
+    with tempfile.TemporaryDirectory() as folder:
+        file_work.make_repository(Path(folder), 2000)
+        items = partial(file_work.landed_items, Path(folder), branches=True)
+        yield _tenfold("tested changes, each on a branch of its own", 200, items, rounds)
+
+
 def isolated(rounds: int) -> Iterator[Line]:
     count, looped = 200, 5
     with tempfile.TemporaryDirectory() as folder:
@@ -162,7 +186,7 @@ ROWS: dict[str, Callable[[int], Iterator[Line]]] = {
     for group in (
         (cold, chain, wide, sleeps, after),
         (turns, crowd, reply, claude, gateway),
-        (isolated, queue, writers, items, growth),
+        (landed, branches, isolated, queue, writers, items, growth),
     )
     for row in group
 }
