@@ -1,9 +1,12 @@
 """Runs git so that no hook fires, nothing prompts, and the caller's environment cannot point it elsewhere."""
 
+import asyncio
 import logging
 import os
+import signal
 import subprocess
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
@@ -16,6 +19,7 @@ log = logging.getLogger(__name__)
 REDIRECTING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX")
 SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.splitIndex=false", "gc.auto=0")
 ENVIRONMENT = {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
+SECONDS_TO_END = 1
 OWN_IDENTITY = {
     **dict.fromkeys(("GIT_AUTHOR_NAME", "GIT_COMMITTER_NAME"), "orxtra"),
     **dict.fromkeys(("GIT_AUTHOR_EMAIL", "GIT_COMMITTER_EMAIL"), "orxtra@localhost"),
@@ -52,8 +56,26 @@ class Git:
         with self.start(*args, into=into, errors=subprocess.PIPE) as process:
             output, errors = process.communicate(stdin)
         if process.returncode not in fine:
-            raise GitError(f"git {args[0]} failed: {errors.decode(errors='replace').strip()}")
+            raise _failure(args[0], errors)
         return subprocess.CompletedProcess(args, process.returncode, output, errors)
+
+    async def cancellable(self, *args: str, stdin: bytes = b"") -> str:
+        """For a command that may wait, for a person or the network. Cancelling it ends git and all that git started."""
+        process = self.start(*args, errors=subprocess.PIPE)
+        answer = asyncio.get_running_loop().run_in_executor(None, process.communicate, stdin)
+        try:
+            output, errors = await asyncio.shield(answer)
+        except asyncio.CancelledError:
+            with suppress(ProcessLookupError, PermissionError):
+                try:
+                    os.killpg(process.pid, signal.SIGTERM)  # which lets git remove its locks
+                    await asyncio.wait([answer], timeout=SECONDS_TO_END)
+                finally:
+                    os.killpg(process.pid, signal.SIGKILL)
+            raise
+        if process.returncode:
+            raise _failure(args[0], errors)
+        return os.fsdecode(output).removesuffix("\n")
 
     def start(
         self, *args: str | Path, into: IO[bytes] | None = None, errors: int = subprocess.DEVNULL
@@ -73,6 +95,10 @@ class Git:
         except OSError as error:
             missing = error.filename == "git" and isinstance(error, FileNotFoundError)
             raise NoGit("git is not installed") if missing else GitError(f"git cannot be run: {error}") from error
+
+
+def _failure(command: str | Path, errors: bytes) -> GitError:
+    return GitError(f"git {command} failed: {errors.decode(errors='replace').strip()}")
 
 
 def split(output: bytes) -> list[str]:

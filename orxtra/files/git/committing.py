@@ -2,8 +2,6 @@
 
 import asyncio
 import os
-import signal
-import subprocess
 import tempfile
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -78,12 +76,11 @@ class Committer:
         if self._repository.is_on("commit.gpgsign"):
             arguments.insert(1, "-S")
         try:
-            return Commit(await _cancellable(self._git, arguments, text), parent)
+            return Commit(await self._git.cancellable(*arguments, stdin=text), parent)
         except GitError:
             if await asyncio.to_thread(self._has_identity):
                 raise
-        git = Git(self._repository.top, OWN_IDENTITY)
-        return Commit(await _cancellable(git, arguments, text), parent)
+        return Commit(await Git(self._repository.top, OWN_IDENTITY).cancellable(*arguments, stdin=text), parent)
 
     def _has_identity(self) -> bool:
         return all(self._git("var", f"GIT_{role}_IDENT", fine=(0, 128)) for role in ("AUTHOR", "COMMITTER"))
@@ -217,16 +214,3 @@ class Committer:
             status = self._repository.index.stat()
             return status.st_ino, status.st_mtime_ns
         return None
-
-
-async def _cancellable(git: Git, arguments: list[str], stdin: bytes) -> str:
-    process = git.start(*arguments, errors=subprocess.PIPE)
-    try:
-        output, errors = await asyncio.to_thread(process.communicate, stdin)
-    except asyncio.CancelledError:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-        raise
-    if process.returncode:
-        raise GitError(f"git {arguments[0]} failed: {errors.decode(errors='replace').strip()}")
-    return output.decode().strip()
