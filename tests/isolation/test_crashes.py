@@ -204,3 +204,22 @@ def test_what_a_check_had_half_done_does_not_land(project, outside, number):
     outside.release("check")
     assert project.resume().state == "completed"
     assert project.git("status", "--porcelain", "--", ":!workflow.toml") == "?? new\n" and not project.has("lock")
+
+
+@pytest.mark.parametrize("inside", ["", '[[tasks.subtasks]]\nname = "child"'], ids=["task", "group"])
+@pytest.mark.parametrize(
+    "trouble", ['echo user > "$WORKSPACE/a"', 'rm -rf "$PWD"', "exit 1"], ids=["conflict", "copy removed", "failure"]
+)
+def test_a_kill_as_an_attempt_fails_does_not_complete_the_task_without_its_work(project, inside, trouble):
+    project.workflow(f"""
+        [[tasks]]
+        name = "edit"
+        isolate = true
+        retry = 1
+        backoff = 0
+        {inside}
+        command = 'grep task a || echo task >> a; if mkdir $OUT/once; then {trouble}; fi'
+    """)
+    die(project, "files.attempt.isolated.IsolatedFiles.fail", 1)
+    assert project.resume().state == "completed"
+    assert project.lines("a")[1:] == ["task"]

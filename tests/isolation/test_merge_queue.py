@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from tests.isolation.looking import copies, leftovers, query, task, warnings
-from tests.support.crashing import crashes, see_through
+from tests.support.crashing import STRIDE, crashes, see_through
 from tests.support.project import eventually
 
 
@@ -200,3 +200,16 @@ def test_a_kill_at_any_commit_lands_each_change_once_and_no_broken_tree(new_proj
     for project in crashes(make, share=share * 2, shares=4):
         see_through(project)
         assert sorted(map(project.lines, "ab")) == [[], ["x"]] and project.lines("c") == ["x"], project.folder.name
+
+
+def test_a_kill_at_any_commit_loses_no_change_that_met_a_conflict(new_project):
+    def make(name):
+        project = new_project(name)
+        project.write("shared", "base\n")
+        project.workflow(items("ab", "echo {item} >> shared", '"true"', more="retry = 1\nbackoff = 0"))
+        project.commit_all()
+        return project
+
+    for project in crashes(make, stride=2 * STRIDE - 1):
+        assert see_through(project).state == "completed", project.folder.name
+        assert sorted(project.lines("shared")) == ["a", "b", "base"], project.folder.name

@@ -50,6 +50,7 @@ class CopyRecord:
 
 
 COPY = StateKey("files.copy", CopyRecord, Lifetime.TASK)
+LOST = StateKey("files.lost", str, Lifetime.ATTEMPT)  # why the attempt's work is gone, so that none goes on without it
 
 
 class TaskCopy:
@@ -71,6 +72,8 @@ class TaskCopy:
         return self.record.work
 
     async def open(self) -> None:
+        if why := self.task.state.get(LOST):
+            raise WorkLost(why)
         if not (record := self.task.state.get(COPY)):
             await self._create()
         elif not self.is_filled:
@@ -112,10 +115,9 @@ class TaskCopy:
             self.is_filled = True
         except (CopyLost, MergeConflict) as error:  # this is no fault of the task's, and uses no retry
             task.warn(f"it starts afresh: {error}")
-            self.forget()
-            if task.row.phase is not Phase.WORK or task.spec.action.resumable:  # it would go on from lost results
-                raise WorkLost(str(error)) from error
-            await self._create()
+            goes_on = task.row.phase is not Phase.WORK or task.spec.action.resumable  # from results that are lost
+            self.forget(error if goes_on else None)
+            await self.open()
 
     async def _undo_interrupted_work(self, record: CopyRecord) -> None:
         """Undo what was cut off, and catch up with the target if the task had ended."""
@@ -213,9 +215,11 @@ class TaskCopy:
     def update(self, **fields: Any) -> None:
         self.task.state[COPY] = replace(self.record, **fields)
 
-    def forget(self) -> None:
-        """The next attempt starts from a fresh copy."""
+    def forget(self, lost_by: TaskError | None = None) -> None:
+        """It starts from a fresh copy: at once or, if its work is `lost_by` an error, in the next attempt."""
         with self.task.state.transaction():
+            if lost_by and LANDED not in self.task.state:
+                self.task.state[LOST] = str(lost_by)
             self.task.state.discard(COPY)
             self.unfinished.forget()
 
@@ -223,8 +227,8 @@ class TaskCopy:
     def forgetting_on(self, *errors: type[TaskError]) -> Iterator[None]:
         try:
             yield
-        except errors:
-            self.forget()
+        except errors as error:
+            self.forget(error)
             raise
 
 
