@@ -16,6 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from orxtra.files.file_status import delete_path
+from orxtra.store.ownership import helper_locks
 
 TOOL_CACHES = (".cache", ".vite", ".vite-temp", ".tmp")  # in node_modules. They hold results for the other's code
 # Installers write absolute paths into scripts, into what makes an install editable, and into their own records.
@@ -70,8 +71,8 @@ class Mirror:
             # `cp` is quicker, and clones where the file system can. Whatever it fails to copy is copied below.
             names = [f"./{name}" for name in os.listdir(self._source) if name not in TOOL_CACHES]
             command = ["cp", "-cpPR" if sys.platform == "darwin" else "-pPR", *names, str(self._target)]
-            with suppress(OSError):
-                subprocess.run(command, cwd=self._source, stdin=subprocess.DEVNULL, capture_output=True)
+            with suppress(OSError), helper_locks() as locks:
+                subprocess.run(command, cwd=self._source, stdin=subprocess.DEVNULL, capture_output=True, pass_fds=locks)
             self._last_made = math.inf
         self._update(str(self._source), str(self._target), leave_out=TOOL_CACHES)
 

@@ -1,3 +1,5 @@
+import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -6,6 +8,7 @@ import psutil
 import pytest
 
 from orxtra.execution.processes.leftovers import LINE, MARK_VARIABLE, PidJournal, end_leftovers
+from orxtra.store import ownership
 from tests.support.project import eventually, is_alive
 
 OWNER = """
@@ -102,6 +105,39 @@ def test_a_process_is_found_though_the_owner_died_before_noting_its_id(project, 
     journal.close()
     end_leftovers(project.folder / "journal")
     assert not is_alive(pid)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_so_is_one_that_has_also_cleared_its_environment(project):
+    journal, (ours, theirs) = PidJournal(project.folder / "journal"), os.pipe()
+    journal.begin(os.fstat(theirs).st_ino)
+    journal.close()
+    with subprocess.Popen(["sleep", "300"], start_new_session=True, env={}, stderr=theirs) as process:
+        os.close(ours), os.close(theirs)
+        end_leftovers(project.folder / "journal")
+        assert process.wait(10) == -signal.SIGTERM
+
+
+GIT_OWNER = """
+    import os, pathlib, sys
+    from orxtra.files.git.command import Git
+    from orxtra.store.ownership import Owners
+
+    with Owners(pathlib.Path("state.db")).own("run"):
+        git = Git(pathlib.Path.cwd(), settings=(f"alias.slow=!{sys.argv[1]}",)).start("slow")
+        pathlib.Path("pid").write_text(str(git.pid))
+        os.kill(os.getpid(), 9)
+"""
+
+
+@pytest.mark.parametrize("work, patience", [("sleep 1; touch written", 60), ("sleep 300; touch written", 0.1)])
+def test_the_next_owner_begins_only_when_the_last_ones_git_has_gone(project, monkeypatch, work, patience):
+    monkeypatch.setattr(ownership, "ENDING_HELPERS", ((None, patience), (signal.SIGTERM, 60)))
+    subprocess.run([sys.executable, project.write("owner.py", GIT_OWNER), work], cwd=project.folder)
+    shutil.rmtree(project.folder / ".state.db.owners")
+    with ownership.Owners(project.folder / "state.db").own("run"):
+        assert project.has("written") == (patience > 1)
+        eventually(lambda: not is_alive(project.read("pid")))
 
 
 def test_a_missing_or_garbled_journal_is_no_trouble(project):

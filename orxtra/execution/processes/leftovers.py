@@ -21,12 +21,14 @@ from pathlib import Path
 from orxtra.core.errors import Unavailable
 from orxtra.execution.processes.ending import GRACE, ending, living
 from orxtra.execution.processes.interpreter import python_argv, startup_settings
+from orxtra.store.ownership import helper_locks
 
 MARK_VARIABLE = "ORXTRA_PROCESS"
-LINE = 64
+LINE = 80
 # Linux gives the time of boot, from which a process's start is counted, rounded down to a second.
 EARLY_BY = 1.1
 LATE_BY = 0.05
+LONGEST_START = 60
 WATCHDOG_GRACE = 0.5  # seconds between TERM and KILL: nothing that a command still does can be recorded
 
 
@@ -37,6 +39,7 @@ class Entry:
     since: float
     until: float
     session: int = 0  # not started yet
+    pipe: int = 0  # the inode of its standard error
 
 
 class PidJournal:
@@ -49,10 +52,10 @@ class PidJournal:
         self._slots = 0
         self._free: list[int] = []
 
-    def begin(self) -> Entry:
+    def begin(self, pipe: int = 0) -> Entry:
         """Record a process before it starts, so that there is no instant at which a crash would lose it."""
         now = time.time()
-        entry = Entry(self._free[-1] if self._free else self._slots, os.urandom(8).hex(), now, now)
+        entry = Entry(self._free[-1] if self._free else self._slots, os.urandom(8).hex(), now, now, pipe=pipe)
         try:
             if self._descriptor is None:
                 self._descriptor = self._open()
@@ -91,7 +94,7 @@ class PidJournal:
         return file.fileno()
 
     def _write(self, entry: Entry) -> None:
-        self._write_line(entry.slot, f"{entry.mark} {entry.since:.2f} {entry.until:.2f} {entry.session}")
+        self._write_line(entry.slot, f"{entry.mark} {entry.since:.2f} {entry.until:.2f} {entry.session} {entry.pipe}")
 
     def _write_line(self, slot: int, text: str) -> None:
         if self._descriptor is not None:
@@ -104,16 +107,17 @@ def _start_watchdog(journal: int) -> "subprocess.Popen[bytes]":
     It is given the open file, since by then the path may be deleted, or be the journal of the run's next owner.
     """
     end_processes = python_argv(__name__, journal)
-    return subprocess.Popen(
-        ["/bin/sh", "-c", 'read -r _ || exec "$@"', "watchdog", *end_processes],
-        cwd="/",
-        env=startup_settings(os.environ) | {"PYTHONPATH": os.environ.get("PYTHONPATH", "")},
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        pass_fds=[journal],
-        start_new_session=True,
-    )
+    with helper_locks() as locks:
+        return subprocess.Popen(
+            ["/bin/sh", "-c", 'trap "" TERM; read -r _ || exec "$@"', "watchdog", *end_processes],
+            cwd="/",
+            env=startup_settings(os.environ) | {"PYTHONPATH": os.environ.get("PYTHONPATH", "")},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            pass_fds=[journal, *locks],
+            start_new_session=True,
+        )
 
 
 def worker_journal(journal: Path, name: str) -> Path:
@@ -125,8 +129,8 @@ def _parse(content: bytes) -> list[Entry]:
     entries = []
     for slot, line in enumerate(content.decode(errors="replace").splitlines()):
         with suppress(ValueError):  # a free slot
-            mark, since, until, session = line.split()
-            entries.append(Entry(slot, mark, float(since), float(until), int(session)))
+            mark, since, until, *ids = line.split()
+            entries.append(Entry(slot, mark, float(since), float(until), *map(int, ids[:2])))
     return entries
 
 
@@ -157,16 +161,28 @@ def _end(journal: bytes, grace: float) -> None:
 
 
 def _sessions_of(entries: list[Entry]) -> set[int]:
-    """The sessions with a member that is provably ours: by its mark or, if it has dropped that, by when it started."""
+    """The sessions with a member that is provably ours: by its mark or, if it has dropped that, by when it started.
+
+    If its id was not noted in time, its standard error tells, on Linux. Inodes are counted anew after a boot.
+    """
     import psutil  # slow to import, and most runs have no process to end
 
     marks = {entry.mark for entry in entries}
     by_session = {entry.session: entry for entry in entries if entry.session}
+    by_pipe = {f"pipe:[{entry.pipe}]": entry for entry in entries if not entry.session}
+
+    def is_ours(process: psutil.Process, session: int) -> bool:
+        entry = by_session.get(session)
+        if entry and entry.since - EARLY_BY <= process.create_time() <= entry.until + LATE_BY:
+            return True
+        if process.environ().get(MARK_VARIABLE) in marks:
+            return True
+        entry = by_pipe.get(os.readlink(f"/proc/{process.pid}/fd/2"))
+        return entry is not None and abs(process.create_time() - entry.since) < LONGEST_START
+
     ours = set()
     for pid, session in living():
         with suppress(psutil.Error, OSError):
-            process, entry = psutil.Process(pid), by_session.get(session)
-            on_time = entry and entry.since - EARLY_BY <= process.create_time() <= entry.until + LATE_BY
-            if on_time or process.environ().get(MARK_VARIABLE) in marks:
+            if is_ours(psutil.Process(pid), session):
                 ours.add(session)
     return ours

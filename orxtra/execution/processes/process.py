@@ -14,7 +14,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from orxtra.core.errors import TaskError
+from orxtra.core.errors import TaskError, Unavailable
 from orxtra.execution.capture import Transcript
 from orxtra.execution.processes.ending import end_session, has_members
 from orxtra.execution.processes.leftovers import MARK_VARIABLE, PidJournal
@@ -141,10 +141,17 @@ class Process:
         self._exited = asyncio.Event()
         self._pipes = Pipes()
         self._journal = journal
-        self._entry = journal.begin()
         try:
             stdout, stderr = self._pipes.capture(transcript)
             feed = self._pipes.feed(stdin.encode(errors="replace")) if stdin else subprocess.DEVNULL
+            self._entry = journal.begin(os.fstat(stderr).st_ino)
+        except Unavailable:
+            self._pipes.close()
+            raise
+        except OSError as error:
+            self._pipes.close()
+            raise _why_not_started(error, argv, cwd, env) from error
+        try:
             feed, stdout = stdio or (feed, stdout)
             with original_limit(stderr):
                 self._popen = subprocess.Popen(

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from orxtra.core.errors import TaskError
+from orxtra.store.ownership import helper_locks
 
 log = logging.getLogger(__name__)
 
@@ -83,15 +84,17 @@ class Git:
         log.debug("git %s in %s", args[0], self.folder)
         inherited = {name: value for name, value in os.environ.items() if name not in REDIRECTING}
         try:
-            return subprocess.Popen(
-                ["git", *(word for setting in SETTINGS + self.settings for word in ("-c", setting)), *args],
-                cwd=self.folder,
-                env={**inherited, **ENVIRONMENT, **self.env},
-                stdin=subprocess.PIPE,
-                stdout=into or subprocess.PIPE,
-                stderr=errors,
-                start_new_session=True,  # so that Ctrl-C does not cut it short
-            )
+            with helper_locks() as locks:
+                return subprocess.Popen(
+                    ["git", *(word for setting in SETTINGS + self.settings for word in ("-c", setting)), *args],
+                    cwd=self.folder,
+                    env={**inherited, **ENVIRONMENT, **self.env},
+                    stdin=subprocess.PIPE,
+                    stdout=into or subprocess.PIPE,
+                    stderr=errors,
+                    pass_fds=locks,
+                    start_new_session=True,  # so that Ctrl-C does not cut it short
+                )
         except OSError as error:
             missing = error.filename == "git" and isinstance(error, FileNotFoundError)
             raise NoGit("git is not installed") if missing else GitError(f"git cannot be run: {error}") from error
