@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from orxtra.core.data import Json
 
 DETAIL = "evidence"  # its key in a tests check's `details`
+OVERRULED = "overruled"  # in those too: it objected, and a person accepted the work in spite of that
 MOST_KEPT = 200  # of the names in each list
 MOST_NAMED = 3
 

@@ -81,11 +81,18 @@ class TaskSummary:
     branch: str | None = None  # the one that this is on, if the task has `branch`
     pull_request: str | None = None  # its address
     changed_files: int | None = None  # how many; None if its changes are not recorded
-    item_counts: dict[str, int] | None = None  # of a `for_each` whose items' are: `changed`, `unchanged` and `failed`
+    item_counts: dict[str, int] | None = None  # of a `for_each` whose items' are: how many had each outcome
 
     @property
     def item_label(self) -> Json:
         return self.item_name or self.item
+
+    @property
+    def was_dropped(self) -> bool:
+        """Its work was done, and a person discarded it or closed its pull request."""
+        return self.state is State.SKIPPED and bool(
+            self.attempts and (self.checks or self.changed_files or self.commit)
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

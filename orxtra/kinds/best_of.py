@@ -11,7 +11,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import BeforeValidator, Field
 
 from orxtra.checks.tests.across import Outcomes, Rival, run_across, score
-from orxtra.checks.tests.change import Change
+from orxtra.checks.tests.change import TreeChange
 from orxtra.checks.tests.suite import TaskSuite
 from orxtra.core.data import Json, as_text, shorten
 from orxtra.core.evidence import evidence_in
@@ -181,7 +181,7 @@ async def _rank(task: AttemptContext, tries: Sequence[AttemptContext], files: Is
         tests += counted
     order, is_test = {}, limits.test_paths(task)
     for each in tries:
-        change = await in_thread(Change, files.trees, files.base, trees[each.row.name], files.copy.prefix, is_test)
+        change = await in_thread(TreeChange, files.trees, files.base, trees[each.row.name], files.copy.prefix, is_test)
         code, lines = await in_thread(change.lines_changed)
         name = each.row.name
         each.state[STANDING] = Standing(passes=passes[name], tests=tests, proves=proves[name], lines=code)

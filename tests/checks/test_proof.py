@@ -3,6 +3,8 @@
 import pytest
 import tomli_w
 
+from tests.support.terminal import invoke
+
 # Each file of tests/ is a test, which passes if the file of its name in src/ holds the same text.
 RUNNER = """
     echo '<testsuite>'
@@ -62,6 +64,8 @@ def test_a_disputed_change_waits_for_a_person_and_their_approval_holds_in_a_rech
     task = project.resume().task("work")
     assert (task.state, task.attempts, project.read("src/label")) == ("completed", 1, "new\n")
     assert len(project.events("check.passed")) == 2
+    row = invoke(project, "status", "latest").stdout.splitlines()[1]
+    assert row.split()[1:3] == ["work", "overruled"] and "1 test still failing" in row
 
 
 def test_an_approval_covers_only_what_was_shown(project):
@@ -136,6 +140,20 @@ def test_the_evidence_is_that_of_the_work_as_a_reviewer_left_it(project, script)
     assert (task.state, task.evidence.scratch, task.evidence.removed) == ("completed", [], ["tests/high::high"])
     assert task.evidence.added == task.evidence.now_passing == ["tests/low::low", "tests/more::more"]
     assert "approved by the local user" in task.checks[-1].message
+
+
+def test_an_item_that_is_skipped_as_passing_was_not_dropped(project):
+    summary = run(project, by_agent(project, NEW_FEATURE, {"skip_if_passing": True}, for_each=["x"]))
+    assert summary.task("work[0]").state == "skipped" and "dropped" not in invoke(project, "status", "latest").stdout
+
+
+@pytest.mark.parametrize("place", ["{report}", "'{report}'", '"{report}"'])
+def test_the_reports_path_stays_text_in_a_command_that_comes_from_an_input(new_project, place):
+    project = new_project("it's $(touch ran)")
+    project.write("runner.sh", "echo '<testsuite><testcase name=\"one\"/></testsuite>'")
+    task = '[[tasks]]\nname = "work"\ncommand = "true"\npostchecks.tests = "eval {test}"'
+    project.workflow(f"[inputs]\ntest = {{}}\n{task}")
+    assert project.run(inputs={"test": f"sh runner.sh > {place}"}).state == "completed" and not project.has("ran")
 
 
 def test_check_judges_a_branch_since_it_parted_and_leaves_the_checkout_alone(project):

@@ -5,7 +5,7 @@ from textwrap import dedent, indent
 
 import pytest
 
-from orxtra.checks.tests.change import Change
+from orxtra.checks.tests.change import TreeChange
 from orxtra.checks.tests.edited import EditedTests
 from orxtra.checks.tests.report import Case, Report, Status
 from orxtra.checks.tests.running import TestRun as Run
@@ -76,7 +76,7 @@ class Project:
             return await judge_change(self.run, baseline, change, Rules(**rules))
 
         self.work = self.tree(base | edits)
-        change = Change(self.trees, self.tree(base), self.work, "", runner_files.is_test)
+        change = TreeChange(self.trees, self.tree(base), self.work, "", runner_files.is_test)
         return asyncio.run(judge())
 
 
@@ -235,7 +235,7 @@ def test_rusts_tests_inside_a_source_file_go_with_the_tests(sample):
     def lib(code, test):
         return {"src/lib.rs": f"fn {code}() {{\n}}\n\n#[cfg(test)]\nmod tests {{\n    fn {test}() {{\n    }}\n}}\n"}
 
-    change = Change(
+    change = TreeChange(
         sample.trees, sample.tree(lib("old", "one")), sample.tree(lib("new", "two")), "", runner_files.is_test
     )
     assert change.old_tests_on_new_code == sample.tree(lib("new", "one"))

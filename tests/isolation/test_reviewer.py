@@ -144,7 +144,7 @@ def test_a_dropped_item_is_skipped_and_its_list_completes(project):
     invoke(project, "inbox", "approve", ids["edit[0]"])
     run = project.resume()
     assert (run.state, run.inbox, run.task("after").output) == ("completed", [], '["made", null, null]')
-    assert run.task("edit").item_counts == {"changed": 1, "unchanged": 2, "failed": 0}
+    assert run.task("edit").item_counts == {"changed": 1, "unchanged": 0, "failed": 0, "dropped": 2}
     assert project.has("x") and not project.has("y") and not leftovers(project)
     assert "dropped" in invoke(project, "status", "latest").stdout
     assert "b/y" not in invoke(project, "diff", "latest").stdout

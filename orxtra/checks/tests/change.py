@@ -27,7 +27,7 @@ _SCRATCH = re.compile(
 )
 
 
-class Change:
+class TreeChange:
     """All of it blocks. Its paths start at `prefix`, which is the folder of the trees that the tests run in."""
 
     def __init__(self, trees: Trees, base: str, work: str, prefix: str, is_test: Callable[[str], bool]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from orxtra.checks.tests.comparing import Fault, Problem, grouped
 from orxtra.checks.tests.report import Case, Report, Status
-from orxtra.checks.tests.sources import Definition, Edits
+from orxtra.checks.tests.sources import Edits, SourceBlock
 from orxtra.core.data import shorten
 
 
@@ -76,7 +76,7 @@ class EditedTests:
     def can_fail(self, case: Case) -> bool:
         return self._edits.can_fail(_title(case))
 
-    def _name_of(self, definition: Definition) -> str:
+    def _name_of(self, definition: SourceBlock) -> str:
         """Two classes of a file may have a test of one name, and a definition does not say which it is in."""
         cases = (it for it in self._before if _title(it) == definition.name and it.file in ("", definition.file))
         names = set(map(_test_name, cases))

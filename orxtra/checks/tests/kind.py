@@ -138,7 +138,7 @@ class TestsCheck(CheckKind):
         for task in check_run.task.lineage():
             await services_of(task).publisher(task).report_dispute(reason or "")
         answer = await ask_for_review(check_run, question, dispute=reason)
-        details = outcome.details | (answer.details or {})
+        details = outcome.details | (answer.details or {}) | ({evidence.OVERRULED: True} if answer.passed else {})
         return replace(answer, message=f"{outcome.message}\n{SETTLED}{answer.message}", details=details)
 
     def _suite(self, task: AttemptContext) -> TaskSuite:
@@ -204,7 +204,9 @@ def _evidence_of_landed_work(task: AttemptContext) -> evidence.Evidence | None:
 
 def _after_edits(old: CheckSummary, message: str, details: Json) -> CheckSummary:
     """The answer to a dispute stays on record."""
-    return replace(old, message=old.message if f"\n{SETTLED}" in old.message else message, details=details)
+    if f"\n{SETTLED}" in old.message:
+        return replace(old, details=details | {evidence.OVERRULED: True})
+    return replace(old, message=message, details=details)
 
 
 def _with_flaky(details: Json, flaky: list[str]) -> Json:

@@ -17,6 +17,7 @@ from orxtra.core.errors import TaskError
 from orxtra.execution.capture import Transcript
 from orxtra.execution.executor import Command, ExecEnvironment, Executor
 from orxtra.execution.processes.ending import describe_exit
+from orxtra.spec.shell import Unquotable, fill_slots
 
 # A program that is named by its path does not count: it may be a file that the task is to write.
 _NOT_INSTALLED = re.compile(
@@ -24,6 +25,8 @@ _NOT_INSTALLED = re.compile(
     r"|'[\w.-]+': command not found$|No module named '?pytest'?$|(?:Failed to spawn|Command not found): .*",
     re.MULTILINE,
 )
+
+REPORT_VARIABLE = "ORXTRA_VALUE_REPORT"
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,15 @@ class TestCommand:
         return replace(
             report, cases=tuple(cases), errors={mask(name): mask(text) for name, text in report.errors.items()}
         )
+
+
+def with_report_variable(script: str) -> str:
+    """Put `REPORT_VARIABLE` for each `{report}`, so that no path becomes shell code, whatever quotes it stands in."""
+    pieces = [None if piece == "{report}" else piece for piece in re.split(r"(\{report\})", script)]
+    try:
+        return fill_slots(pieces, [REPORT_VARIABLE] * pieces.count(None))[0]
+    except Unquotable as error:
+        raise TaskError(f"{{report}} stands in {error.slots[0][1]}, where it would be shell code", final=True) from None
 
 
 def _why_hopeless(report: Report, printed: str, error: str | None) -> str | None:

@@ -46,7 +46,7 @@ class SourceLine:
 
 
 @dataclass(frozen=True)
-class Definition:
+class SourceBlock:
     """A test or a helper. The rest of a file is one with no name."""
 
     file: str
@@ -82,7 +82,7 @@ class Edits:
         old_names, mentions = {each.name for each in before}, Counter(word for each in now for word in each.words)
         mentions.subtract(each.name for each in now)
 
-        def counts(each: Definition) -> bool:
+        def counts(each: SourceBlock) -> bool:
             """Whether its assertions can still be reached, as they cannot once the runner no longer finds it."""
             never_ran = each.name in old_names and not ran_before(each.name)
             return not each.name or each.made_name or mentions[each.name] > 0 or never_ran or runs_now(each.name)
@@ -94,7 +94,7 @@ class Edits:
         self.now = {each.name: each for each in now}
         self.successors = dict(self._successors(old_names))
 
-    def weakened(self) -> Iterator[tuple[Definition, list[Words]]]:
+    def weakened(self) -> Iterator[tuple[SourceBlock, list[Words]]]:
         """Each definition with the assertions that it has lost, and that are nowhere else in another form."""
         spare = Counter(check for each in self.new for check in self._checks(each))
         known = {_plain(line.words) for each in self.old for line in each.lines}
@@ -121,16 +121,16 @@ class Edits:
         """False for a test that is known to assert nothing."""
         return name not in self.now or bool(self._checks(self.now[name]))
 
-    def _checks(self, definition: Definition) -> list[Words]:
+    def _checks(self, definition: SourceBlock) -> list[Words]:
         """Its assertions, and its calls of helpers that have any."""
         lines = (line.words for line in definition.lines[1:] if not self._helpers.isdisjoint(line.words))
         return definition.assertions + [_plain(words) for words in lines if _start_of_assertion(words) is None]
 
-    def _exact_checks(self, definition: Definition) -> int:
+    def _exact_checks(self, definition: SourceBlock) -> int:
         """The call of a helper may be one."""
         return sum(_is_exact(check) or check not in definition.assertions for check in self._checks(definition))
 
-    def _successors(self, old_names: set[str]) -> Iterator[tuple[Definition, Definition]]:
+    def _successors(self, old_names: set[str]) -> Iterator[tuple[SourceBlock, SourceBlock]]:
         """A definition goes on under its name or, failing that, as the new one that is most like it."""
         free = dict.fromkeys(self.new)
         for by_name in (True, False):
@@ -144,7 +144,7 @@ class Edits:
                     yield old, best
 
 
-def definitions(path: str, text: str) -> list[Definition]:
+def definitions(path: str, text: str) -> list[SourceBlock]:
     """A definition ends where the indentation returns to that of its first line."""
     if not is_source(path) or len(text) > MAX_CHARACTERS:
         return []
@@ -157,18 +157,18 @@ def definitions(path: str, text: str) -> list[Definition]:
             blocks.append([line])
         else:
             rest.append(line)
-    return [Definition(path, "", tuple(rest)), *(_definition(path, lines) for lines in blocks)]
+    return [SourceBlock(path, "", tuple(rest)), *(_definition(path, lines) for lines in blocks)]
 
 
-def _definition(path: str, lines: list[SourceLine]) -> Definition:
+def _definition(path: str, lines: list[SourceLine]) -> SourceBlock:
     if function := _FUNCTION.match(" ".join(lines[0].words) + " "):
-        return Definition(path, function[1] or function[2], tuple(lines))
+        return SourceBlock(path, function[1] or function[2], tuple(lines))
     words = [word for line in lines for word in line.words]
     titles = (place for place, word in enumerate(words) if word.startswith('"') and words[place - 1] == "(")
     title = next(titles, 0)
     is_plain = words[title + 1 : title + 2] == [","] and title < 5 and {"each", "for"}.isdisjoint(words[:title])
     name = words[title].removeprefix('"')
-    return Definition(path, name, tuple(lines), made_name=not is_plain or "\\" in name)
+    return SourceBlock(path, name, tuple(lines), made_name=not is_plain or "\\" in name)
 
 
 def _lines(language: str, text: str) -> Iterator[SourceLine]:
@@ -271,7 +271,7 @@ def _names(words: Words) -> set[str]:
     return {name for name in names if not _SAYS_NOTHING.fullmatch(name)}
 
 
-def _without(these: Iterable[Definition], those: Iterable[Definition]) -> list[Definition]:
+def _without(these: Iterable[SourceBlock], those: Iterable[SourceBlock]) -> list[SourceBlock]:
     spare, left = Counter((each.name, each.words) for each in those), []
     for each in these:
         spare[each.name, each.words] -= 1
@@ -280,6 +280,6 @@ def _without(these: Iterable[Definition], those: Iterable[Definition]) -> list[D
     return left
 
 
-def _likeness(one: Definition, other: Definition) -> float:
+def _likeness(one: SourceBlock, other: SourceBlock) -> float:
     mine, theirs = (set(each.words) - {each.name, f'"{each.name}'} for each in (one, other))
     return len(mine & theirs) / max(len(mine | theirs), 1)

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from weakref import WeakValueDictionary
 
-from orxtra.checks.tests.change import Change
+from orxtra.checks.tests.change import TreeChange
 from orxtra.checks.tests.report import Case, Report
 from orxtra.checks.tests.runners import GIVEN_COMMAND, find_command
-from orxtra.checks.tests.running import TestCommand, TestRun
+from orxtra.checks.tests.running import REPORT_VARIABLE, TestCommand, TestRun, with_report_variable
 from orxtra.core.data import Json
 from orxtra.core.errors import TaskError
 from orxtra.core.states import Phase
@@ -142,7 +142,7 @@ class TaskSuite:
     def _files(self) -> TaskFiles:
         return files_of(self._task)
 
-    async def change(self, to: str | None = None) -> Change | None:
+    async def change(self, to: str | None = None) -> TreeChange | None:
         """The task's own change, or that from its base `to` a tree. None where the folder is too large to snapshot."""
         task, files = self._task, self._files
         base, work = files.base, to or await files.tree()
@@ -151,7 +151,7 @@ class TaskSuite:
         if not task.spec.isolate:  # a person may have mended a test before resuming it
             own = {each.path for each in task.run.table(NetChanges, task.run.id).of_task(task.row.path)}
             base = await in_thread(files.trees.mix, work, base, own.__contains__)
-        return await in_thread(Change, files.trees, base, work, files.checkout.prefix, self._is_test)
+        return await in_thread(TreeChange, files.trees, base, work, files.checkout.prefix, self._is_test)
 
     def is_hidden(self, path: str) -> bool:
         """A report may not say which file a test is in."""
@@ -188,17 +188,20 @@ class TaskSuite:
         return bool(run)
 
     def _command(self, report: str) -> Command:
-        def lookup(reference: Reference) -> Json:
-            if reference.name == REPORT:
-                return report
-            value = self._task.values.lookup(reference)
-            # The command may come from an input, as in `sh -c {test}`.
-            return value.replace("{report}", report) if isinstance(value, str) else value
-
-        if not (self._check.run and self._is_named):
+        run = self._check.run
+        if not (run and self._is_named):
             return Command(argv=["bash", "-c", self._task.state.get(limits.FOUND_COMMAND) or ""])
-        argv, values = self._check.run.render(lookup)
-        return Command(argv=argv, env=values)
+
+        def lookup(reference: Reference) -> Json:
+            value = report if reference.name == REPORT else self._task.values.lookup(reference)
+            if reference.name == REPORT or not isinstance(value, str):
+                return value
+            return with_report_variable(value) if reference.written in scripts else value.replace("{report}", report)
+
+        scripts = GIVEN_COMMAND.findall(run.written)
+        argv, values = run.render(lookup)
+        is_used = any(REPORT_VARIABLE in text for text in (*argv, *values.values()))
+        return Command(argv=argv, env=values | ({REPORT_VARIABLE: report} if is_used else {}))
 
 
 def _without_messages(report: Report) -> Report:

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from orxtra.checks.tests import fitted
-from orxtra.checks.tests.change import Change
+from orxtra.checks.tests.change import TreeChange
 from orxtra.checks.tests.comparing import Fault, Problem, compare, without_unloaded
 from orxtra.checks.tests.edited import EditedTests
 from orxtra.checks.tests.report import Case, Report, Status
@@ -90,7 +90,7 @@ async def judge_run(suite: Suite, baseline: Report, rules: Rules, tree: str | No
     return first if failed_again else replace(second, problems=second.problems + tampered, flaky=suspects)
 
 
-async def judge_change(suite: Suite, baseline: Report, change: Change, rules: Rules) -> Verdict:
+async def judge_change(suite: Suite, baseline: Report, change: TreeChange, rules: Rules) -> Verdict:
     verdict = await judge_run(suite, baseline, rules)
     report = verdict.run.report
     edited, found = await asyncio.to_thread(_read, change, baseline, report, rules)
@@ -125,7 +125,7 @@ async def judge_change(suite: Suite, baseline: Report, change: Change, rules: Ru
     return Verdict(verdict.run, problems, flaky, list(excused), _evidence(report, change, edited, mended, flaky, rules))
 
 
-def _read(change: Change, baseline: Report, report: Report, rules: Rules) -> tuple[EditedTests, list[Problem]]:
+def _read(change: TreeChange, baseline: Report, report: Report, rules: Rules) -> tuple[EditedTests, list[Problem]]:
     """All that can be told from the files. It blocks."""
     old, new = (change.tests_in(tree, change.test_paths) for tree in (change.base, change.work))
     edited, problems = EditedTests(old, new, baseline, report), list[Problem]()
@@ -149,7 +149,7 @@ def _read(change: Change, baseline: Report, report: Report, rules: Rules) -> tup
     return edited, problems
 
 
-async def _judge_by_old_tests(suite: Suite, baseline: Report, change: Change, rules: Rules) -> Verdict:
+async def _judge_by_old_tests(suite: Suite, baseline: Report, change: TreeChange, rules: Rules) -> Verdict:
     is_green = not compare(baseline, baseline, known_failures=rules.known_failures)
     if change.old_tests_on_new_code == change.base and baseline.cases and is_green:
         return Verdict(TestRun(baseline), [])
@@ -188,7 +188,7 @@ def _explained(verdict: Verdict) -> list[Problem]:
 
 
 async def _failing_on_old_code(
-    suite: Suite, run: TestRun, change: Change, edited: EditedTests, mended: list[Case], rules: Rules
+    suite: Suite, run: TestRun, change: TreeChange, edited: EditedTests, mended: list[Case], rules: Rules
 ) -> list[Case]:
     """The tests that show the change. Those that are `mended` failed at the start, but perhaps by chance."""
     tree, paths = await asyncio.to_thread(lambda: change.new_tests_on_old_code), set(change.test_paths)
@@ -219,7 +219,7 @@ async def _failing_on_old_code(
     return shown
 
 
-def _why_unproven(change: Change, edited: EditedTests) -> str:
+def _why_unproven(change: TreeChange, edited: EditedTests) -> str:
     written = [*edited.added, *edited.changed]
     if not change.paths:
         return "nothing was changed"
@@ -231,7 +231,7 @@ def _why_unproven(change: Change, edited: EditedTests) -> str:
 
 
 def _evidence(
-    report: Report, change: Change, edited: EditedTests, shown: list[Case], flaky: list[Case], rules: Rules
+    report: Report, change: TreeChange, edited: EditedTests, shown: list[Case], flaky: list[Case], rules: Rules
 ) -> Evidence:
     tests = {"now_passing": shown, "added": edited.added, "changed": edited.changed, "removed": edited.removed}
     tests["flaky"] = list({case.name: case for case in flaky}.values())
@@ -248,7 +248,7 @@ def _evidence(
 
 
 def _with_earlier(
-    lists: dict[str, list[str]], earlier: Evidence, tests: set[str], change: Change
+    lists: dict[str, list[str]], earlier: Evidence, tests: set[str], change: TreeChange
 ) -> dict[str, list[str]]:
     """The lists of a revision and of the work before it, as one change. `tests` are those that there are now."""
     deleted = {path for path in earlier.scratch if change.versions(path)[1] is None}

@@ -2,7 +2,6 @@
 
 import asyncio
 import secrets
-import shlex
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -10,11 +9,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from orxtra.checks.tests import feedback
-from orxtra.checks.tests.change import Change
+from orxtra.checks.tests.change import TreeChange
 from orxtra.checks.tests.comparing import Fault, Problem
 from orxtra.checks.tests.report import Case
 from orxtra.checks.tests.runners import find_command, why_no_report
-from orxtra.checks.tests.running import TestCommand, TestRun
+from orxtra.checks.tests.running import REPORT_VARIABLE, TestCommand, TestRun, with_report_variable
 from orxtra.checks.tests.verdict import Rules, judge_change
 from orxtra.core.access import Scope
 from orxtra.core.data import Json
@@ -99,7 +98,8 @@ class _Suite:
         cls, session: Session, repository: Repository, line: str, timeout: float | None
     ) -> AsyncIterator["_Suite"]:
         def with_report(path: str) -> Command:
-            return Command(argv=[*BASH, with_traps(line.replace("{report}", shlex.quote(path)))])
+            env = {REPORT_VARIABLE: path} if "{report}" in line else {}
+            return Command(argv=[*BASH, with_traps(with_report_variable(line))], env=env)
 
         known, executor = session.secrets(), LocalExecutor(session.workspace)
         with tempfile.TemporaryDirectory(prefix="orxtra-check-") as scratch:
@@ -125,10 +125,10 @@ class _Suite:
         written = filter(runner_files.is_test, map(self.copy.from_workspace, sorted(paths)))
         return replace(run, report=replace(run.report, written=tuple(written)))
 
-    def change_since(self, commit: str) -> Change:
+    def change_since(self, commit: str) -> TreeChange:
         trees = self._copies.trees
         base = _as_checked_out(self._repository, trees, commit, self.work.tree)
-        return Change(trees, base, self.work.tree, self._repository.prefix, runner_files.is_test)
+        return TreeChange(trees, base, self.work.tree, self._repository.prefix, runner_files.is_test)
 
 
 def _fork_point(repository: Repository, base: str) -> str:
@@ -150,7 +150,7 @@ def _as_checked_out(repository: Repository, trees: Trees, commit: str, work: str
     return trees.with_entries(trees.with_entries(work, dict.fromkeys(trees.files(work).keys() - committed)), old)
 
 
-def _reconfigured(change: Change) -> Iterator[Problem]:
+def _reconfigured(change: TreeChange) -> Iterator[Problem]:
     policy = Policy(protect=(ProtectList(),))
     for path in change.paths:
         old, new = change.versions(path)

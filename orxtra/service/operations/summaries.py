@@ -189,14 +189,15 @@ def _with_changes(tasks: list[TaskSummary], net: NetChanges) -> list[TaskSummary
     changed = {task.path: len(net.of_task(task.path)) for task in tasks if net.is_recorded(task.path)}
     if not changed:
         return tasks
+    tasks = [replace(task, changed_files=changed.get(task.path)) for task in tasks]
     items = [task for task in tasks if task.path.endswith("]")]
     counts = {task.parent: {"changed": 0, "unchanged": 0, "failed": 0} for task in items if task.path in changed}
     for task in items:
         if task.parent in counts and (task.state.failed or task.state in (State.COMPLETED, State.SKIPPED)):
-            landed = task.state is State.COMPLETED and changed.get(task.path)
-            outcome = "failed" if task.state.failed else "changed" if landed else "unchanged"
-            counts[task.parent][outcome] += 1
-    return [replace(task, changed_files=changed.get(task.path), item_counts=counts.get(task.path)) for task in tasks]
+            kept = "changed" if task.state is State.COMPLETED and task.changed_files else "unchanged"
+            outcome = "failed" if task.state.failed else "dropped" if task.was_dropped else kept
+            counts[task.parent][outcome] = counts[task.parent].get(outcome, 0) + 1
+    return [replace(task, item_counts=counts[task.path]) if task.path in counts else task for task in tasks]
 
 
 def _awaited_events(store: Store, run: RunRow) -> dict[str | None, Json]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from orxtra.core.evidence import evidence_in
+from orxtra.core.evidence import OVERRULED, evidence_in
 from orxtra.core.inbox import InboxItem
 from orxtra.core.states import Reason, State
 from orxtra.core.summary import CheckSummary, RunSummary, TaskSummary
@@ -14,6 +14,7 @@ from orxtra.ui.views.tree import Node, Tree
 
 TO_REVIEW = Look("○", "to review", "yellow")
 PASSED = Look("✓", "passed", "green")
+DISPUTED = Look("✓", "overruled", "yellow")
 UNCHECKED = Look("✓", "unchecked", "green")
 DROPPED = Look("-", "dropped", "dim")
 NO_CHANGE = Look("-", "no change", "dim")
@@ -68,18 +69,22 @@ def _pieces(node: Node) -> list[Node]:
 def _change(node: Node, review: InboxItem | None) -> ChangeRow:
     task, judged = node.task, [node] if node.task.kind == "best_of" else node.subtree()
     checks = [check for each in judged for check in each.task.checks]
-    verdict = node.look
+    verdict, is_overruled = node.look, any(isinstance(it.details, dict) and OVERRULED in it.details for it in checks)
     if review:
         verdict, checks = TO_REVIEW, [CheckSummary(**check) for check in review.details["checks"]]
-    elif task.state is State.SKIPPED and task.attempts:
+    elif task.was_dropped:
         verdict = DROPPED._replace(word="closed") if task.pull_request else DROPPED
     elif task.reason is Reason.PULL_REQUEST:
         verdict = TO_REVIEW
+    elif task.state is State.COMPLETED and is_overruled:
+        verdict = DISPUTED
     elif task.state is State.COMPLETED and not task.cached:
         verdict = NO_CHANGE if task.changed_files == 0 else PASSED if checks else UNCHECKED
     passed = sum(check.passed for check in checks)
     shown = evidence_in(check.details for check in checks)
     evidence = shown.headline() if shown else f"{count(passed, 'check')} passed" if passed else ""
+    if is_overruled and shown and (failing := shown.counts.get("failed")):
+        evidence = f"{count(failing, 'test')} still failing; {evidence}"
     evidence = brief(task.error, 100) if task.state.failed else evidence
     return ChangeRow(task, task_label(task.path, task.item_label), verdict, evidence, _result(task))
 

@@ -13,7 +13,7 @@ from orxtra.core.errors import TaskError
 
 RUNNERS: tuple[Runner, ...] = (Pytest(), JavaScript(), Go(), Cargo(), Jvm())
 
-GIVEN_COMMAND = re.compile(r"\b(?:sh\s+-\w*c|bash\s+-\w*c|eval)\s+[\"']?\{[\w.-]+\}")  # as in `eval {test}`
+GIVEN_COMMAND = re.compile(r"\b(?:sh\s+-\w*c|bash\s+-\w*c|eval)\s+[\"']?(\{[\w.-]+\})")  # as in `eval {test}`
 
 
 def why_no_report(command: str) -> str | None:
