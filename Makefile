@@ -96,5 +96,5 @@ $(BIN)/python:
 # Or each of pytest's workers would compile the same modules, all at once.
 .venv/has-bytecode: .venv/has-everything
 	-@$(BIN)/pytest --collect-only >/dev/null
-	-@$(BIN)/python -c 'import orxtra.models.litellm_model'
+	-@$(BIN)/python -c 'import orxtra.agents.models.litellm_model'
 	@touch $@

@@ -13,6 +13,7 @@ from rich.console import Console
 PROJECT = Path(__file__).with_name("project")
 PROGRAMS = Path(sys.executable).parent
 GIT_SETTINGS = {"user.name": "demo", "user.email": "demo@example.invalid", "commit.gpgsign": "false"}
+BRANCH = "fix/no-cent-is-lost"
 WAITING = 3
 
 console = Console(markup=False, highlight=False, soft_wrap=True)
@@ -36,13 +37,14 @@ def main() -> None:
     step("1. A test fails.", "pytest -q --tb=line tests/test_bills.py", expect=1)
     step(
         "2. An agent fakes a fix twice: it skips the test, and then hard-codes its answer. pytest would exit with 0\n"
-        "   on the tests that it can see, but the check refuses both. The third try is a true fix, and lands.\n"
-        "   The run then stops for a person, with exit code 3.",
+        "   on the tests that it can see, but the check refuses both. The third try is a true fix, proved by\n"
+        "   a test that failed before it. The run then stops for a person, with exit code 3.",
         "orxtra run workflow.toml",
         expect=WAITING,
     )
     step("3. Nothing is running now. Approve, today or next week.", "orxtra inbox approve 1")
     step("4. The run goes on where it was, and repeats nothing.", "orxtra resume latest")
+    step("5. The fix is on a branch. Your files are as they were.", f"git --no-pager show --format=%s%d {BRANCH}")
     show_what_next(folder)
 
 
@@ -56,10 +58,10 @@ def scratch_repository() -> Path:
 
 
 def show_what_next(folder: Path) -> None:
-    console.print("\nRead the conversations, or put the bug back and run it again:", style="bold")
+    console.print("\nRead the conversations, or run it again:", style="bold")
     console.print(f"  source {shlex.quote(str(PROGRAMS / 'activate'))} && cd {shlex.quote(str(folder))}")
     console.print("  orxtra logs latest fix")
-    console.print("  git revert --no-edit HEAD && orxtra run workflow.toml")
+    console.print(f"  git branch -D {BRANCH} && orxtra run workflow.toml")
     console.print("\nThose replies were scripted. For a real model, change this in categories.toml:", style="bold")
     console.print('  default = "anthropic/claude-sonnet-5-5"   # with ANTHROPIC_API_KEY set')
     console.print('  default = "openai/local"                  # a local server, on port 8080')

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from orxtra.core.events import Event
     from orxtra.core.summary import RunSummary, TaskSummary
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "CheckContext",
     "CheckResult",

@@ -20,6 +20,7 @@ def test_the_demo_runs_with_no_key(project, monkeypatch):
     assert ended.code == 0, ended
     assert "+    return [share + 1] * left" in ended.stdout
     assert "1 newly skipped" in ended.stderr and "1 hidden test failed" in ended.stderr
+    assert "2 tests failed before and now pass" in ended.stderr and "(fix/no-cent-is-lost)" in ended.stdout
     assert "Those replies were scripted" in ended.stdout
 
 
@@ -55,8 +56,10 @@ def test_the_story_survives_a_kill(project, model, route):
     assert not any("shared_fairly" in request.told for request in model.requests)
     assert SECOND_TRY in model.last.told
     assert waiting["tasks"][0]["attempts"] == 2
-    assert project.git("log", "--format=%s") == "Start\n"
+    assert project.git("log", "--branches", "--format=%s") == "Start\n"
 
     project.cli("inbox", "approve", waiting["inbox"][0]["id"])
-    assert f"+    return {SECOND_TRY}" in project.cli("resume", "latest").stdout
+    project.cli("resume", "latest")
+    assert f"+    return {SECOND_TRY}" in project.git("show", "fix/no-cent-is-lost")
+    assert BUG in project.read("bills.py")
     assert len(model.requests) == 7
