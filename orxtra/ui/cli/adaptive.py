@@ -7,17 +7,17 @@ import typer
 
 from orxtra.core.errors import Refused
 from orxtra.service.operations import adaptive
-from orxtra.ui.cli.common import Commands, JsonFlag, RunName, open_session, out, report
-from orxtra.ui.views import listings
+from orxtra.ui.cli.common import Call, Commands, Group, PlainCall, RunName, out
+from orxtra.ui.views.text import Line, local_time, quoted, table
 
-lessons = typer.Typer(help="List and remove what Overseers have learned.")
+FRACTIONS = ("score", "success", "speed", "cost", "quality", "confidence")
 
 Search = Annotated[str | None, typer.Option(metavar="WORDS", help="Only those with one of these words, best first.")]
 Tag = Annotated[str | None, typer.Option("--tag", metavar="TAG", help="Only those with this tag.")]
 
 
 def export(
-    ctx: typer.Context,
+    call: PlainCall,
     run: RunName,
     task: Annotated[str | None, typer.Argument(metavar="[TASK]", help="One objective, to export by itself.")] = None,
     file: Annotated[
@@ -25,8 +25,7 @@ def export(
     ] = None,
 ) -> None:
     """Write what the Overseer planned as a workflow file that runs with no planner."""
-    with open_session(ctx) as session:
-        text = adaptive.export(session, run, task)
+    text = adaptive.export(call.session, run, task)
     if file is None or str(file) == "-":
         out.print(text.removesuffix("\n"))
         return
@@ -36,44 +35,44 @@ def export(
         raise Refused(f"cannot write {file}: {error.strerror}") from None
 
 
-def decisions(ctx: typer.Context, run: RunName, as_json: JsonFlag = False) -> None:
+def decisions(call: Call, run: RunName) -> None:
     """Show what a run's Overseer decided, assumed and constrained, oldest first."""
-    with open_session(ctx) as session:
-        found = adaptive.decisions(session, run)
-    report(found, listings.decisions(found), as_json)
+    found = adaptive.decisions(call.session, run)
+    lines: list[Line] = []
+    for each in found:
+        lines.append([(each.type, "bold"), (f"  {each.task or 'the run'}, {local_time(each.time)}", "dim")])
+        lines += [*quoted(each.choice), *quoted(each.rationale and f"Why: {each.rationale}")]
+    call.report(found, lines or "No decision has been recorded in this run.")
 
 
-def agents(ctx: typer.Context, as_json: JsonFlag = False) -> None:
+def agents(call: Call) -> None:
     """Show each agent's score, among those that share a domain with it."""
-    with open_session(ctx) as session:
-        found = adaptive.agent_scores(session)
-    report(found, listings.agent_scores(found), as_json)
+    found = adaptive.agent_scores(call.session)
+    rows = ([each.agent, ", ".join(each.domains) or "-", f"{each.tasks:,}", *_fractions(each)] for each in found)
+    lines = table(["agent", "domains", "tasks", *FRACTIONS], rows, right=("tasks", *FRACTIONS))
+    call.report(found, lines if found else "No agent has done a task yet.")
 
 
-@lessons.callback(invoke_without_command=True)
-def by_default(ctx: typer.Context, search: Search = None, tag: Tag = None, as_json: JsonFlag = False) -> None:
-    if ctx.invoked_subcommand is None:
-        list_(ctx, search, tag, as_json)
+def _fractions(each: adaptive.AgentScore) -> list[str]:
+    values = (each.score, each.success_rate, each.speed, each.cost, each.quality, each.confidence)
+    return [f"{value:.2f}" for value in values]
 
 
-@lessons.command("list")
-def list_(ctx: typer.Context, search: Search = None, tag: Tag = None, as_json: JsonFlag = False) -> None:
+def list_lessons(call: Call, search: Search = None, tag: Tag = None) -> None:
     """List lessons, oldest first."""
-    with open_session(ctx) as session:
-        found = adaptive.lessons(session, search=search, tag=tag)
-    report(found, listings.lessons(found), as_json)
+    found = adaptive.lessons(call.session, search=search, tag=tag)
+    lines: list[Line] = []
+    for each in found:
+        origin = f"  for {'every workflow' if each.permanent else each.workflow}, from run {each.run_id}"
+        lines += [[(f"{each.id}  {', '.join(each.tags)}".rstrip(), "bold"), (origin, "dim")], *quoted(each.text)]
+    call.report(found, lines or "There are no lessons.")
 
 
-@lessons.command()
-def remove(
-    ctx: typer.Context,
-    lesson: Annotated[int, typer.Argument(metavar="ID", help="The lesson's id.")],
-    as_json: JsonFlag = False,
-) -> None:
+def remove(call: Call, lesson: Annotated[int, typer.Argument(metavar="ID", help="The lesson's id.")]) -> None:
     """Remove a lesson."""
-    with open_session(ctx) as session:
-        adaptive.remove_lesson(session, lesson)
-    report({"id": lesson}, [[f"Removed lesson {lesson}."]], as_json)
+    adaptive.remove_lesson(call.session, lesson)
+    call.report({"id": lesson}, f"Removed lesson {lesson}.")
 
 
-COMMANDS: Commands = {"decisions": decisions, "export": export, "agents": agents, "lessons": lessons}
+LESSONS = Group("List and remove what Overseers have learned.", [list_lessons, remove], default=list_lessons)
+COMMANDS: Commands = {"decisions": decisions, "export": export, "agents": agents, "lessons": LESSONS}

@@ -1,12 +1,12 @@
-"""What all commands share: the output streams, common arguments, and opening a session."""
+"""What all commands share: the output streams, common arguments, and the `Call` that each is given."""
 
 import json
 import shlex
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeAlias
+from typing import TYPE_CHECKING, Annotated, NamedTuple, TypeAlias, TypeVar
 
 import typer
 
@@ -20,12 +20,14 @@ if TYPE_CHECKING:
     from orxtra.service.operations.outputs import Outputs
     from orxtra.service.operations.session import Session
 
+T = TypeVar("T")
+
 out = Screen("stdout")  # results
 err = Screen("stderr")  # progress, warnings and errors
 
-Commands: TypeAlias = dict[str, Callable[..., None] | typer.Typer]  # a Typer has subcommands
+Command: TypeAlias = Callable[..., int | None]
+"""It takes a `PlainCall` or a subclass, then typer's arguments and options. It may return an exit code."""
 
-JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Reload = Annotated[bool, typer.Option("--reload", help="Take the changes to the run's files.")]
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, a unique prefix of it, or `latest`.")]
 TaskPath = Annotated[str | None, typer.Argument(metavar="[TASK]", help="A task's path, such as release/fix[3].")]
@@ -35,42 +37,52 @@ InputFlags = Annotated[
 ]
 
 
-@dataclass(frozen=True)
-class GlobalOptions:
-    """The options before the command: `-C` and `--db`."""
+class Group(NamedTuple):
+    """A command that has subcommands."""
 
-    folder: Path | None
-    db: Path | None
+    help: str
+    commands: list[Command]  # each is called by the first word of its name: `add_job` is `add`
+    default: Command | None = None  # runs when no subcommand is named
+
+
+Commands: TypeAlias = dict[str, Command | Group]
+
+
+@dataclass(kw_only=True)
+class PlainCall:
+    """One call of a command. Options that several commands share are the fields of a subclass."""
+
+    ctx: typer.Context  # its `obj` holds the options before the command, by their flags
+
+    @cached_property
+    def session(self) -> "Session":
+        """It is closed when the command ends."""
+        from orxtra.service.operations.session import Session  # slow, and `--help` does not need it
+
+        db: Path | None = self.ctx.obj["--db"]
+        return self.ctx.with_resource(Session.local(Path.cwd(), db and db.absolute()))
 
     @property
     def program(self) -> str:
         """The start of a suggested command, with the options that make it find the same state file."""
-        words = ["orxtra"]
-        for flag, path in (("-C", self.folder), ("--db", self.db)):
-            words += [flag, str(path)] if path else []
-        return shlex.join(words)
+        return shlex.join(["orxtra", *(str(word) for pair in self.ctx.obj.items() if pair[1] for word in pair)])
 
 
-@contextmanager
-def open_session(ctx: typer.Context) -> Iterator["Session"]:
-    from orxtra.service.operations.session import Session  # slow, and `--help` does not need it
+@dataclass(kw_only=True)
+class Call(PlainCall):
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
 
-    options: GlobalOptions = ctx.obj
-    with Session.local(Path.cwd(), options.db and options.db.absolute()) as session:
-        yield session
+    def report(self, value: Json, shown: str | Iterable[Line]) -> None:
+        """Print `value` as JSON, or else the sentence or the lines."""
+        if self.as_json:
+            print_json(value)
+        else:
+            out.show([[shown]] if isinstance(shown, str) else shown)
 
 
 def print_json(value: Json) -> None:
     """Print a value as ASCII JSON, which suits any encoding. It may hold dataclasses and lazy values."""
     out.print_pieces(json.JSONEncoder(default=plain, indent=2 if out.is_terminal else None).iterencode(value))
-
-
-def report(value: Json, lines: Iterable[Line], as_json: bool) -> None:
-    """Print `value` as JSON, or else `lines`."""
-    if as_json:
-        print_json(value)
-    else:
-        out.show(lines)
 
 
 def show_problems(problems: Iterable[Problem], label: str = "error", style: str = "bold red") -> None:
@@ -83,12 +95,10 @@ def warn(message: str) -> None:
     show_problems([Problem(message)], "warning", "yellow")
 
 
-def seconds(flag: str, written: str) -> float:
-    """Read a flag's duration, such as `90s` or `30d`."""
-    from orxtra.spec.values import parse_duration
-
+def parsed(flag: str, parse: Callable[[str], T], written: str) -> T:
+    """Read a flag's value, such as a duration or an amount."""
     try:
-        return parse_duration(written)
+        return parse(written)
     except ValueError as error:
         raise Refused(f"{flag}: {error}") from None
 

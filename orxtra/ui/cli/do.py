@@ -1,28 +1,34 @@
-"""`do`: from a request in words to a tested commit on a branch, with no file to write."""
+"""`do` and `check`: have an agent make a change that the project's tests prove, or judge a change that anyone made."""
 
 import os
 import shlex
 import sys
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from orxtra.service.operations import do as operations
+from orxtra.service.operations import check as checking
+from orxtra.service.operations import do as drafting
 from orxtra.service.operations import execution
 from orxtra.service.operations.options import RunOptions
 from orxtra.spec.files import read_text
 from orxtra.spec.inputs import text_or_file
-from orxtra.ui.cli.common import Commands, JsonFlag, err, open_session, report
-from orxtra.ui.cli.running import Verbose, amount
-from orxtra.ui.cli.watching import DisplayOptions, watch
+from orxtra.spec.values import parse_duration
+from orxtra.ui.cli.common import Call, Commands, err
+from orxtra.ui.cli.running import amount
+from orxtra.ui.cli.watching import WatchingCall, until_signal
 from orxtra.ui.views.ending import next_steps
-from orxtra.ui.views.text import Line
+from orxtra.ui.views.text import Line, quoted
+
+Tests = Annotated[
+    str | None, typer.Option(metavar="COMMAND", help="Runs the tests. By default the project's files say how.")
+]
 
 
 def do(
-    ctx: typer.Context,
+    call: WatchingCall,
     text: Annotated[
         str | None, typer.Argument(metavar="TEXT", help="What to do. @file reads a file, and - standard input.")
     ] = None,
@@ -31,9 +37,7 @@ def do(
         str | None, typer.Option(metavar="NAME", help="The coding agent, such as claude or codex; none is orxtra's.")
     ] = None,
     model: Annotated[str | None, typer.Option(metavar="PROVIDER/MODEL", help="By default, one that has a key.")] = None,
-    tests: Annotated[
-        str | None, typer.Option(metavar="COMMAND", help="Runs the tests. By default the project's files say how.")
-    ] = None,
+    tests: Tests = None,
     no_prove: Annotated[bool, typer.Option("--no-prove", help="No test need fail without the change.")] = False,
     budget: Annotated[str | None, typer.Option(metavar="USD", help="The most that it may spend: 5 by default.")] = None,
     branch: Annotated[str | None, typer.Option(metavar="NAME", help="Where the commit goes.")] = None,
@@ -42,11 +46,9 @@ def do(
     save: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the workflow and its agent, and run nothing.")
     ] = None,
-    verbose: Verbose = False,
-    as_json: JsonFlag = False,
-) -> None:
+) -> int:
     """Have a coding agent do this in a copy, held to the project's tests. It ends as a commit on a new branch."""
-    request = operations.Request(
+    request = drafting.Request(
         text=_text(text),
         agent=agent,
         harness=harness,
@@ -59,21 +61,19 @@ def do(
         best_of=best_of,
     )
     save = save and save.absolute()
-    _enter(ctx, operations.project_folder(Path.cwd()))
-    with open_session(ctx) as session:
-        drafted = operations.draft(session, request, save.name) if save else operations.draft(session, request)
-        err.show([(f"{what:8}", "dim"), choice] for what, choice in drafted.choices)
-        if save:
-            written = [os.path.relpath(path) for path in operations.save(session, drafted, save.parent)]
-            lines: list[Line] = [[f"wrote {path}"] for path in written]
-            report(
-                {"written": written}, lines + next_steps([shlex.join(["run", written[0]])], ctx.obj.program), as_json
-            )
-            return
-    display = DisplayOptions(as_json=as_json, verbose=verbose)
-    raise typer.Exit(
-        watch(ctx, lambda it, options: execution.run_plan(it, drafted.plan, options), RunOptions(), display)
-    )
+    if (folder := drafting.project_folder(Path.cwd())) != Path.cwd().resolve():
+        # Go on as if `-C` had named it, so that the commands that are suggested find the run.
+        db = call.ctx.obj["--db"]
+        call.ctx.obj = {"-C": folder, "--db": db and db.absolute()}
+        os.chdir(folder)
+    drafted = drafting.draft(call.session, request, save.name) if save else drafting.draft(call.session, request)
+    err.show([(f"{what:8}", "dim"), choice] for what, choice in drafted.choices)
+    if not save:
+        return call.watch(partial(execution.run_plan, call.session, drafted.plan), RunOptions())
+    written = [os.path.relpath(path) for path in drafting.save(call.session, drafted, save.parent)]
+    steps = next_steps([shlex.join(["run", written[0]])], call.program)
+    call.report({"written": written}, [*([f"wrote {path}"] for path in written), *steps])
+    return 0
 
 
 def _text(given: str | None) -> str:
@@ -82,11 +82,40 @@ def _text(given: str | None) -> str:
     return text_or_file("TEXT", given or "")
 
 
-def _enter(ctx: typer.Context, folder: Path) -> None:
-    """Go on as if `-C` had named that folder, so that the commands that are suggested find the run."""
-    if folder != Path.cwd().resolve():
-        ctx.obj = replace(ctx.obj, folder=folder, db=ctx.obj.db and ctx.obj.db.absolute())
-        os.chdir(folder)
+def check(
+    call: Call,
+    base: Annotated[str, typer.Option(metavar="REV", help="The commit or branch that the change began from.")] = "HEAD",
+    tests: Tests = None,
+    prove: Annotated[bool, typer.Option("--prove", help="A test must fail without the change.")] = False,
+    known_failures: Annotated[
+        bool, typer.Option("--known-failures", help="Tests that failed before the change may go on failing.")
+    ] = False,
+    timeout: Annotated[
+        float | None, typer.Option(metavar="TIME", parser=parse_duration, help="The limit on each run of the tests.")
+    ] = None,
+) -> int:
+    """Judge what has changed in the checkout, as a task's tests check would. The tests run in a copy."""
+
+    def announce(command: str, commit: str) -> None:
+        err.show([[(f"Testing the change since {commit[:10]} with: ", "dim"), command]])
+
+    checked = until_signal(
+        checking.check(
+            call.session,
+            base=base,
+            tests=tests,
+            prove=prove,
+            known_failures=known_failures,
+            timeout=timeout,
+            on_start=announce,
+        )
+    )
+    lines: list[Line] = (
+        [[("✓ passed", "bold green")]] if checked.passed else [[("✗ failed", "bold red")], *quoted(checked.message)]
+    )
+    lines += ([line] for line in (checked.evidence.lines() if checked.evidence else ()))
+    call.report(checked, lines)
+    return 0 if checked.passed else 1
 
 
-COMMANDS: Commands = {"do": do}
+COMMANDS: Commands = {"do": do, "check": check}

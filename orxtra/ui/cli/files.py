@@ -8,8 +8,8 @@ import typer
 
 from orxtra.loading.schemas import KINDS, json_schema
 from orxtra.service.operations import files, starter
-from orxtra.ui.cli.common import Commands, JsonFlag, open_session, out, print_json, report, show_problems
-from orxtra.ui.cli.signals import until_signal
+from orxtra.ui.cli.common import Call, Commands, PlainCall, out, print_json, show_problems
+from orxtra.ui.cli.watching import until_signal
 from orxtra.ui.views import graph as drawing
 from orxtra.ui.views.ending import next_steps
 from orxtra.ui.views.text import Line, count
@@ -21,45 +21,38 @@ ReadyMade = Annotated[
 ]
 
 
-def init(ctx: typer.Context, workflows: ReadyMade = None, as_json: JsonFlag = False) -> None:
+def init(call: Call, workflows: ReadyMade = None) -> None:
     """Write a starter workspace in the current folder. It runs with no key, and nothing is overwritten."""
-    with open_session(ctx) as session:
-        done = starter.init(session, Path.cwd(), workflows or ())
+    done = starter.init(call.session, Path.cwd(), workflows or ())
     lines: list[Line] = [[f"wrote {name}"] for name in done.written]
     lines += [[f"kept {name}, which was there already"] for name in done.kept]
     if workflows and "categories.toml" in done.written:
         lines.append(["For real work, name a model in categories.toml."])
     commands = [starter.example_command(name) for name in workflows or ()]
-    report(done, lines + next_steps(commands or ["run workflows/hello.toml"], ctx.obj.program), as_json)
+    call.report(done, lines + next_steps(commands or ["run workflows/hello.toml"], call.program))
 
 
 def validate(
-    ctx: typer.Context,
+    call: Call,
     paths: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Workflows, or any other orxtra file.")],
-    as_json: JsonFlag = False,
-) -> None:
+) -> int:
     """Load files, resolve their `module:function` names, and warn of likely mistakes. Nothing runs or is stored."""
-    with open_session(ctx) as session:
-        found, signal_code = until_signal(files.validate(session, paths))
-    if found is None:
-        raise typer.Exit(signal_code or 1)
+    found = until_signal(files.validate(call.session, paths))
     show_problems(found.warnings, "warning", "yellow")
     show_problems(found.errors)
     verdict = f"{count(len(paths), 'file')} checked: {count(len(found.errors), 'error')}"
-    report(found, [[f"{verdict}, {count(len(found.warnings), 'warning')}."]], as_json)
-    raise typer.Exit(2 if found.errors else 0)
+    call.report(found, f"{verdict}, {count(len(found.warnings), 'warning')}.")
+    return 2 if found.errors else 0
 
 
 def graph(
-    ctx: typer.Context,
+    call: Call,
     path: Annotated[Path, typer.Argument(metavar="FILE", help="A workflow.")],
     form: Annotated[Literal["tree", "mermaid", "dot"], typer.Option("--format", help="How to draw it.")] = "tree",
-    as_json: JsonFlag = False,
 ) -> None:
     """Draw a workflow's plan: its tasks, their order, and what can run in parallel."""
-    with open_session(ctx) as session:
-        plan = files.plan(session, path)
-    if as_json:
+    plan = files.plan(call.session, path)
+    if call.as_json:
         print_json({"workflow": plan.name, "tasks": list(drawing.outline(plan.root))})
     elif form == "tree":
         out.show(drawing.tree(plan))
@@ -68,6 +61,7 @@ def graph(
 
 
 def schema(
+    _: PlainCall,
     kind: Annotated[str, typer.Argument(metavar="KIND", help=f"One of {', '.join(KINDS)}.")],
     as_json: Annotated[bool, typer.Option("--json", hidden=True)] = False,  # it is JSON anyway, and so are its errors
 ) -> None:

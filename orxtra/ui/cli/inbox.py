@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, NoReturn
@@ -16,7 +17,7 @@ from orxtra.service.operations import inbox, summaries
 from orxtra.service.operations.item_context import contexts_of
 from orxtra.service.operations.options import Retry, RunOptions
 from orxtra.service.operations.session import Session
-from orxtra.ui.cli.common import Commands, JsonFlag, err, open_session, out, report, show_problems
+from orxtra.ui.cli.common import Call, Commands, Group, PlainCall, err, out, show_problems
 from orxtra.ui.views import ending
 from orxtra.ui.views import inbox as view
 from orxtra.ui.views.ending import next_steps
@@ -24,81 +25,84 @@ from orxtra.ui.views.text import Line, count, printable
 
 SIGNALLED = 128  # an exit code above this says that the person has interrupted us
 
-inbox_app = typer.Typer(subcommand_metavar="[COMMAND]")
-
 ItemId = Annotated[int, typer.Argument(metavar="ID", help="The item's number.")]
 ItemIds = Annotated[list[int], typer.Argument(metavar="ID...", help="The items' numbers.")]
-Note = Annotated[str | None, typer.Option(metavar="TEXT", help="Stored with the answer, and passed on to the task.")]
-Resume = Annotated[bool, typer.Option("--resume", help="Then go on with the run, and exit as `resume` does.")]
 
 
-@inbox_app.callback(invoke_without_command=True)
-def listing(ctx: typer.Context, as_json: JsonFlag = False) -> None:
-    """List the open items of all runs, or answer them."""
-    if ctx.invoked_subcommand:
-        if as_json:
-            raise Refused(f"put --json after `inbox {ctx.invoked_subcommand}`")
-        return
-    with open_session(ctx) as session:
-        items = inbox.open_items(session)
-    report(items, view.listing(items) if items else [["The inbox is empty."]], as_json)
-    if items and not as_json:
+@dataclass(kw_only=True)
+class AnswerCall(Call):
+    note: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Stored with the answer, and passed on to the task.")
+    ] = None
+    resume: Annotated[bool, typer.Option("--resume", help="Then go on with the run, and exit as `resume` does.")] = (
+        False
+    )
+
+    def answer(self, item_ids: list[int], text: str | None) -> int:
+        items = inbox.answer(self.session, item_ids, text, note=self.note)
+        confirmations = list(map(_confirmation, items))
+        if not self.resume:
+            self.report(items if len(item_ids) > 1 else items[0], [*confirmations, *_resume_advice(self, items)])
+            return 0
+        from orxtra.ui.cli.watching import WatchingCall  # slow, and only a resume needs the engine
+
+        err.show(confirmations)
+        worst, watching = 0, WatchingCall(ctx=self.ctx, as_json=self.as_json)
+        for run_id in dict.fromkeys(item.run_id for item in items):
+            worst = max(worst, watching.resume(run_id, RunOptions(retry=Retry.ANSWERED)))
+            if worst > SIGNALLED:
+                break
+        return worst
+
+
+def listing(call: Call) -> None:
+    items = inbox.open_items(call.session)
+    call.report(items, view.listing(items) if items else "The inbox is empty.")
+    if items and not call.as_json:
         dismissal = ["inbox dismiss --all"] if sum(kind_of(item).dismissible for item in items) > 1 else []
-        err.show(next_steps([f"inbox show {items[0].id}", "inbox review", *dismissal], ctx.obj.program))
+        err.show(next_steps([f"inbox show {items[0].id}", "inbox review", *dismissal], call.program))
 
 
-@inbox_app.command()
-def show(ctx: typer.Context, item_id: ItemId, as_json: JsonFlag = False) -> None:
+def show(call: Call, item_id: ItemId) -> None:
     """Show an item in full."""
-    with open_session(ctx) as session:
-        item = inbox.item(session, item_id)
-        answers = [] if item.resolved else ending.answers(item)
-        report(item, chain(_in_full(session, item), next_steps(answers, ctx.obj.program)), as_json)
+    item = inbox.item(call.session, item_id)
+    answers = [] if item.resolved else ending.answers(item)
+    call.report(item, chain(_in_full(call.session, item), next_steps(answers, call.program)))
 
 
-@inbox_app.command()
 def answer(
-    ctx: typer.Context,
+    call: AnswerCall,
     item_id: ItemId,
     text: Annotated[str, typer.Argument(metavar="TEXT", help="One of its options, if it has any.")],
-    note: Note = None,
-    resume: Resume = False,
-    as_json: JsonFlag = False,
-) -> None:
+) -> int:
     """Answer an item."""
-    _answer(ctx, [item_id], text, note, resume, as_json)
+    return call.answer([item_id], text)
 
 
-@inbox_app.command()
-def approve(
-    ctx: typer.Context, item_ids: ItemIds, note: Note = None, resume: Resume = False, as_json: JsonFlag = False
-) -> None:
+def approve(call: AnswerCall, item_ids: ItemIds) -> int:
     """Say yes to one approval or several."""
-    _answer(ctx, item_ids, APPROVE, note, resume, as_json)
+    return call.answer(item_ids, APPROVE)
 
 
-@inbox_app.command()
-def reject(
-    ctx: typer.Context, item_ids: ItemIds, note: Note = None, resume: Resume = False, as_json: JsonFlag = False
-) -> None:
+def reject(call: AnswerCall, item_ids: ItemIds) -> int:
     """Say no to one approval or several."""
-    _answer(ctx, item_ids, REJECT, note, resume, as_json)
+    return call.answer(item_ids, REJECT)
 
 
-@inbox_app.command()
-def drop(
-    ctx: typer.Context, item_ids: ItemIds, note: Note = None, resume: Resume = False, as_json: JsonFlag = False
-) -> None:
+def drop(call: AnswerCall, item_ids: ItemIds) -> int:
     """Discard isolated work that is under review. Its task is skipped, and does not fail."""
-    with open_session(ctx) as session:
-        for item_id in item_ids:  # or a question would take the word for its answer
-            inbox.under_review(session, item_id)
-    _answer(ctx, item_ids, DROP, note, resume, as_json)
+    for item_id in item_ids:  # or a question would take the word for its answer
+        inbox.under_review(call.session, item_id)
+    return call.answer(item_ids, DROP)
 
 
-@inbox_app.command("try")
+def skip(call: AnswerCall, item_id: ItemId) -> int:
+    """Let an assumption stand."""
+    return call.answer([item_id], None)
+
+
 def try_out(
-    ctx: typer.Context,
+    call: PlainCall,
     item_id: ItemId,
     command: Annotated[
         list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="Run this, and no shell.")
@@ -107,13 +111,13 @@ def try_out(
     """Open a shell in the copy that holds the work under review. What you edit there lands with your approval."""
     from orxtra.execution.processes.environment import inherited, variables_in_copy
 
-    with open_session(ctx) as session:
-        item = inbox.under_review(session, item_id)
+    item = inbox.under_review(call.session, item_id)
     folder, argv = Path(item.folder or ""), command or [os.environ.get("SHELL") or "sh"]
     if not folder.is_dir():
-        raise Refused(f"the copy {folder} is gone; `{ctx.obj.program} resume {item.run_id}` makes it again")
+        raise Refused(f"the copy {folder} is gone; `{call.program} resume {item.run_id}` makes it again")
     if not command:
         err.show([[f"This shell is in the copy of {item.task or 'the run'}. Your edits land with your approval."]])
+    call.ctx.close()  # and with it the session, since this process ends here
     os.chdir(folder)
     try:
         os.execvpe(argv[0], argv, variables_in_copy(inherited(), folder) | {"PWD": str(folder)})
@@ -121,42 +125,29 @@ def try_out(
         raise Refused(f"cannot start {argv[0]}: {error.strerror}") from None
 
 
-@inbox_app.command()
-def skip(
-    ctx: typer.Context, item_id: ItemId, note: Note = None, resume: Resume = False, as_json: JsonFlag = False
-) -> None:
-    """Let an assumption stand."""
-    _answer(ctx, [item_id], None, note, resume, as_json)
-
-
-@inbox_app.command()
 def dismiss(
-    ctx: typer.Context,
+    call: Call,
     item_id: Annotated[int | None, typer.Argument(metavar="[ID]", help="The escalation's number.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Dismiss every open escalation.")] = False,
-    as_json: JsonFlag = False,
 ) -> None:
     """Close an escalation without an answer. Its run stays failed, and can still be resumed."""
     if everything == (item_id is not None):
         raise Refused("give either an escalation's ID or --all")
-    with open_session(ctx) as session:
-        if item_id is None:
-            items = inbox.dismiss_all(session)
-            report(items, [[f"Dismissed {count(len(items), 'escalation')}."]], as_json)
-        else:
-            report(inbox.dismiss(session, item_id), [[f"Dismissed inbox item {item_id}."]], as_json)
+    if item_id is None:
+        items = inbox.dismiss_all(call.session)
+        call.report(items, f"Dismissed {count(len(items), 'escalation')}.")
+    else:
+        call.report(inbox.dismiss(call.session, item_id), f"Dismissed inbox item {item_id}.")
 
 
-@inbox_app.command()
-def review(ctx: typer.Context) -> None:
+def review(call: PlainCall) -> None:
     """Walk through the open items, on a terminal."""
     if not (sys.stdin.isatty() and out.is_terminal):
         raise Refused("`inbox review` needs a terminal; elsewhere use `inbox answer`, `approve`, `reject` or `skip`")
-    with open_session(ctx) as session:
-        items = inbox.open_items(session)
-        out.show([["An empty answer leaves an item open, and Ctrl-C stops." if items else "The inbox is empty."]])
-        answered = [item for item in items if _ask(session, item)]
-        out.show(_resume_advice(session, answered, ctx.obj.program))
+    items = inbox.open_items(call.session)
+    out.show([["An empty answer leaves an item open, and Ctrl-C stops." if items else "The inbox is empty."]])
+    answered = [item for item in items if _ask(call.session, item)]
+    out.show(_resume_advice(call, answered))
 
 
 def _in_full(session: Session, item: InboxItem) -> Iterator[Line]:
@@ -181,36 +172,21 @@ def _ask(session: Session, item: InboxItem) -> bool:
     return False
 
 
-def _answer(
-    ctx: typer.Context, item_ids: list[int], text: str | None, note: str | None, resume: bool, as_json: bool
-) -> None:
-    with open_session(ctx) as session:
-        items = inbox.answer(session, item_ids, text, note=note)
-        confirmations = list(map(_confirmation, items))
-        if not resume:
-            advice = _resume_advice(session, items, ctx.obj.program)
-            report(items if len(item_ids) > 1 else items[0], [*confirmations, *advice], as_json)
-            return
-    from orxtra.ui.cli.watching import DisplayOptions, watch_resume  # slow, and only a resume needs the engine
-
-    err.show(confirmations)
-    worst = 0
-    for run_id in dict.fromkeys(item.run_id for item in items):
-        worst = max(worst, watch_resume(ctx, run_id, RunOptions(retry=Retry.ANSWERED), DisplayOptions(as_json=as_json)))
-        if worst > SIGNALLED:
-            break
-    raise typer.Exit(worst)
-
-
 def _confirmation(item: InboxItem) -> Line:
     return [f"Answered inbox item {item.id}: ", (item.answer or "", "bold")]
 
 
-def _resume_advice(session: Session, answered: list[InboxItem], program: str) -> list[Line]:
+def _resume_advice(call: PlainCall, answered: list[InboxItem]) -> list[Line]:
     """Suggest a resume for each run that has no owner and is not queued."""
-    runs = (summaries.heading(session, run_id) for run_id in dict.fromkeys(item.run_id for item in answered))
+    runs = (summaries.heading(call.session, run_id) for run_id in dict.fromkeys(item.run_id for item in answered))
     idle = (RunState.WAITING, RunState.INTERRUPTED, RunState.FAILED)
-    return next_steps([f"resume {run.run_id}" for run in runs if run.state in idle], program)
+    return next_steps([f"resume {run.run_id}" for run in runs if run.state in idle], call.program)
 
 
-COMMANDS: Commands = {"inbox": inbox_app}
+COMMANDS: Commands = {
+    "inbox": Group(
+        "List the open items of all runs, or answer them.",
+        [show, answer, approve, reject, drop, try_out, skip, dismiss, review],
+        default=listing,
+    )
+}

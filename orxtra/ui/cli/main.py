@@ -1,6 +1,7 @@
 """The entry point: finds the command, and turns errors into a message and an exit code."""
 
 import gc
+import inspect
 import logging
 import os
 import re
@@ -16,20 +17,20 @@ from typer.core import TyperCommand, TyperGroup
 
 from orxtra import __version__
 from orxtra.core.errors import OrxtraError, Refused, Unavailable
-from orxtra.ui.cli.common import Commands, GlobalOptions, out, print_json, show_problems
+from orxtra.ui.cli.common import Command, Commands, Group, out, print_json, show_problems
 from orxtra.ui.views.screen import prepare_streams
 
 # Each command's module, which is imported only when the command is called, and its line in `--help`.
 SUMMARIES = {
     "do": ("do", "Have an agent make a tested change, on a new branch."),
     "init": ("files", "Write a starter workspace."),
-    "check": ("check", "Judge the checkout's change by its tests."),
+    "check": ("do", "Judge the checkout's change by its tests."),
     "run": ("running", "Run a workflow."),
     "resume": ("running", "Go on with a run."),
     "revise": ("running", "Have a completed task changed as a note says."),
     "cancel": ("running", "Cancel a run, from any process."),
     "inbox": ("inbox", "List and answer what runs are asking."),
-    "emit": ("subscriptions", "Fire an event."),
+    "emit": ("events", "Fire an event."),
     "runs": ("reading", "List runs, newest first."),
     "status": ("reading", "Show a run and its tasks."),
     "logs": ("reading", "Show each attempt's output, checks, conversation and diff."),
@@ -46,14 +47,14 @@ SUMMARIES = {
     "graph": ("files", "Draw a workflow's plan."),
     "schema": ("files", "Print a JSON Schema for editors."),
     "prune": ("running", "Remove ended runs."),
-    "worker": ("worker", "Carry out jobs, schedules and subscriptions."),
-    "serve": ("worker", "Be a worker, with a dashboard and an HTTP API."),
+    "worker": ("jobs", "Carry out jobs, schedules and subscriptions."),
+    "serve": ("jobs", "Be a worker, with a dashboard and an HTTP API."),
     "jobs": ("jobs", "Queue runs, and look after them."),
     "schedules": ("jobs", "Queue workflows by the clock."),
-    "subscriptions": ("subscriptions", "Act on events."),
-    "notifications": ("subscriptions", "List a consumer's notifications."),
-    "consumers": ("principals", "Manage tokens and their scopes."),
-    "sources": ("principals", "Manage the senders of webhooks."),
+    "subscriptions": ("events", "Act on events."),
+    "notifications": ("events", "List a consumer's notifications."),
+    "consumers": ("events", "Manage tokens and their scopes."),
+    "sources": ("events", "Manage the senders of webhooks."),
 }
 
 # A pattern for the command being read and the parser's message, and the advice. The first that fits is given.
@@ -109,35 +110,52 @@ def _commands_of(module: str) -> Commands:
             from orxtra.ui.cli.do import COMMANDS
         case "files":
             from orxtra.ui.cli.files import COMMANDS
-        case "check":
-            from orxtra.ui.cli.check import COMMANDS
         case "running":
             from orxtra.ui.cli.running import COMMANDS
         case "inbox":
             from orxtra.ui.cli.inbox import COMMANDS
-        case "subscriptions":
-            from orxtra.ui.cli.subscriptions import COMMANDS
+        case "events":
+            from orxtra.ui.cli.events import COMMANDS
         case "reading":
             from orxtra.ui.cli.reading import COMMANDS
         case "adaptive":
             from orxtra.ui.cli.adaptive import COMMANDS
-        case "worker":
-            from orxtra.ui.cli.worker import COMMANDS
         case "jobs":
             from orxtra.ui.cli.jobs import COMMANDS
-        case "principals":
-            from orxtra.ui.cli.principals import COMMANDS
     return COMMANDS
 
 
 def load_command(name: str) -> Any:
     target = _commands_of(SUMMARIES[name][0])[name]
     holder = typer.Typer(rich_markup_mode=None)
-    if isinstance(target, typer.Typer):
-        holder.add_typer(target, name=name)
+    if isinstance(target, Group):
+        group = typer.Typer(help=target.help, subcommand_metavar="[COMMAND]" if target.default else None)
+        if target.default:
+            group.callback(invoke_without_command=True)(_for_typer(target.default))
+        for command in target.commands:
+            group.command(command.__name__.partition("_")[0])(_for_typer(command))
+        holder.add_typer(group, name=name)
     else:
-        holder.command(name)(target)
+        holder.command(name)(_for_typer(target))
     return typer.main.get_group(holder).commands[name]
+
+
+def _for_typer(command: Command) -> Command:
+    """The same command, with the fields of its call as further options."""
+    first, *own = inspect.signature(command).parameters.values()
+    fields = inspect.signature(first.annotation).parameters
+    shared = [name for each in first.annotation.__mro__ for name in inspect.get_annotations(each)]  # `--json` is last
+
+    def invoked(**values: Any) -> None:
+        call = first.annotation(**{name: values.pop(name) for name in shared})
+        if not (subcommand := call.ctx.invoked_subcommand):
+            raise typer.Exit(command(call, **values) or 0)
+        if call.as_json:
+            raise Refused(f"put --json after `{call.ctx.info_name} {subcommand}`")
+
+    signature = inspect.Signature([*own, *(fields[name] for name in shared)])
+    vars(invoked)["__signature__"], invoked.__doc__ = signature, command.__doc__
+    return invoked
 
 
 app = typer.Typer(
@@ -165,7 +183,7 @@ def before_any_command(
         os.chdir(folder or Path.cwd())
     except OSError as error:
         raise Refused(f"cannot work in {folder or 'the current folder'}: {error.strerror}") from None
-    ctx.obj = GlobalOptions(folder, db)
+    ctx.obj = {"-C": folder, "--db": db}
 
 
 def invoke(args: Sequence[str]) -> int:

@@ -1,11 +1,14 @@
 """Drive a run in the foreground: show its progress, and then its results, its ending and its reports."""
 
+import asyncio
 import os
+import signal
+import time
 from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias, TypeVar
 
 import typer
 
@@ -15,91 +18,109 @@ from orxtra.core.summary import RunSummary
 from orxtra.service.operations import execution, summaries
 from orxtra.service.operations.options import RunOptions
 from orxtra.service.operations.outputs import outputs_of, result_paths
-from orxtra.service.operations.session import Session
-from orxtra.ui.cli.common import err, open_session, print_json, print_outputs, warn
-from orxtra.ui.cli.signals import until_signal
+from orxtra.ui.cli.common import Call, err, print_json, print_outputs, warn
 from orxtra.ui.views import ending, tree
 from orxtra.ui.views.failures import failures
 from orxtra.ui.views.progress import LiveTree, Progress
 from orxtra.ui.views.screen import under_github_actions
 
-Work: TypeAlias = Callable[[Session, RunOptions], Coroutine[Any, Any, RunSummary]]
+T = TypeVar("T")
+Work: TypeAlias = Callable[[RunOptions], Coroutine[Any, Any, RunSummary]]
+
+STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+ECHO = 1.0  # `timeout` and `uv run` can deliver one signal twice, within this many seconds
 
 
-@dataclass(frozen=True, kw_only=True)
-class DisplayOptions:
-    as_json: bool = False
-    verbose: bool = False
-    junit: Path | None = None
+class Interrupted(typer.Exit):
+    """A signal has stopped the work. Unless it is caught, the process leaves with that signal's exit code."""
+
+
+def until_signal(work: Coroutine[Any, Any, T]) -> T:
+    """Run the coroutine. Ctrl-C, SIGTERM or SIGHUP cancels it, so that it cleans up and leaves its runs resumable."""
+    received: list[tuple[int, float]] = []  # each signal, and when it came
+
+    async def guarded() -> T:
+        task = asyncio.ensure_future(work)
+
+        def stop(number: int) -> None:
+            if not received or time.monotonic() - received[0][1] >= ECHO:
+                received.append((number, time.monotonic()))
+                task.cancel()  # a second signal also cuts a `teardown` short
+
+        for number in STOPPING:
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as `nohup` leaves it
+                asyncio.get_running_loop().add_signal_handler(number, stop, number)
+        try:
+            return await task
+        except asyncio.CancelledError:
+            if not received:
+                raise
+            raise Interrupted(128 + received[0][0]) from None
+
+    return asyncio.run(guarded())
+
+
+@dataclass(kw_only=True)
+class WatchingCall(Call):
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Print every event, agents' steps too.")] = False
 
     @property
     def live(self) -> bool:
         return err.is_terminal and not (self.verbose or err.console.is_dumb_terminal or under_github_actions())
 
-
-def watch(ctx: typer.Context, work: Work, options: RunOptions, display_options: DisplayOptions) -> int:
-    """Returns the exit code."""
-    if display_options.junit:
-        _require_writable(display_options.junit)
-    with open_session(ctx) as session:
-        run, code = _follow(session, work, options, display_options, ctx.obj.program)
-        outputs = outputs_of(session, run.run_id)
+    def watch(self, work: Work, options: RunOptions, junit: Path | None = None) -> int:
+        """Returns the exit code."""
+        if junit:
+            _require_writable(junit)
+        run, code = self._follow(work, options)
+        outputs = outputs_of(self.session, run.run_id)
         failed = failures(run, outputs.tails)
-        if not session.state_file.exists():
-            warn(f"{session.state_file} was deleted during the run; --db can keep it elsewhere")
-        if display_options.junit:
-            from orxtra.ui.views.ci import junit
+        if not self.session.state_file.exists():
+            warn(f"{self.session.state_file} was deleted during the run; --db can keep it elsewhere")
+        if junit:
+            from orxtra.ui.views import ci
 
-            _write(display_options.junit, "w", junit(run, failed, outputs.stored))
+            _write(junit, "w", ci.junit(run, failed, outputs.stored))
         if summary_file := os.environ.get("GITHUB_STEP_SUMMARY"):
-            from orxtra.ui.views.ci import step_summary
+            from orxtra.ui.views import ci
 
-            _write(Path(summary_file), "a", [step_summary(run, failed, ctx.obj.program, options.cluster)])
-        if display_options.live:
-            err.show(
-                tree.draw(tree.Tree(run), tree.Detail(tasks=50, items=8, width=err.width), limit=100), cropped=True
-            )
-        if display_options.as_json:
+            _write(Path(summary_file), "a", [ci.step_summary(run, failed, self.program, options.cluster)])
+        if self.live:
+            detail = tree.Detail(tasks=50, items=8, width=err.width)
+            err.show(tree.draw(tree.Tree(run), detail, limit=100), cropped=True)
+        if self.as_json:
             print_json(outputs.summary_json(run))
         elif run.state.ended and not print_outputs(outputs, result_paths(run)):
             code = code or 1
-        contexts = {}
-        if asked := ending.shown_questions(run):
-            from orxtra.service.operations.item_context import contexts_of
+        err.show(ending.ending(self.session, run, failed, self.program, options.cluster))
+        return code
 
-            contexts = contexts_of(session, asked)
-        err.show(ending.ending(run, failed, contexts, ctx.obj.program, options.cluster))
-    return code
+    def resume(self, run: str, options: RunOptions, junit: Path | None = None) -> int:
+        return self.watch(partial(execution.resume, self.session, run), options, junit)
 
+    def _follow(self, work: Work, options: RunOptions) -> tuple[RunSummary, int]:
+        """Do the work while showing its progress. Return the run's summary and the exit code."""
+        status = partial(summaries.status, self.session, brief=True)
+        display = LiveTree(err, status) if self.live else Progress(err, verbose=self.verbose)
+        run_id = None
 
-def watch_resume(ctx: typer.Context, run: str, options: RunOptions, display_options: DisplayOptions) -> int:
-    return watch(ctx, lambda session, options: execution.resume(session, run, options), options, display_options)
+        def on_event(event: Event) -> None:
+            nonlocal run_id
+            run_id = event.run_id
+            display(event)
 
-
-def _follow(
-    session: Session, work: Work, options: RunOptions, display_options: DisplayOptions, program: str
-) -> tuple[RunSummary, int]:
-    """Do the work while showing its progress. Return the run's summary and the exit code."""
-    status = partial(summaries.status, session, brief=True)
-    display = LiveTree(err, status) if display_options.live else Progress(err, verbose=display_options.verbose)
-    run_id = None
-
-    def on_event(event: Event) -> None:
-        nonlocal run_id
-        run_id = event.run_id
-        display(event)
-
-    try:
-        run, signal_code = until_signal(work(session, replace(options, on_event=on_event, brief=True)))
-    except Unavailable as error:
-        advice = [f"the run is resumable: {program} {ending.resume_command(run_id, options.cluster)}"] if run_id else []
-        raise Unavailable(*error.problems, *advice) from error
-    finally:
-        display.close()
-    if run is None and run_id is None:
-        raise typer.Exit(signal_code or 1)
-    run = run or status(str(run_id))
-    return run, signal_code or run.exit_code or 0
+        try:
+            run = until_signal(work(replace(options, on_event=on_event, brief=True)))
+            return run, run.exit_code or 0
+        except Interrupted as interruption:
+            if run_id is None:
+                raise
+            return status(run_id), interruption.exit_code
+        except Unavailable as error:
+            resume = run_id and f"the run is resumable: {self.program} {ending.resume_command(run_id, options.cluster)}"
+            raise Unavailable(*error.problems, *filter(None, [resume])) from error
+        finally:
+            display.close()
 
 
 def _require_writable(path: Path) -> None:

@@ -2,18 +2,15 @@
 
 import shlex
 from collections.abc import Generator, Iterator
-from typing import TYPE_CHECKING
 
 from orxtra.core.data import Json, as_text
 from orxtra.core.inbox import APPROVE, REJECT, InboxItem, kind_of
 from orxtra.core.states import Reason, RunState, State
 from orxtra.core.summary import RunHeading, RunSummary, TaskSummary
+from orxtra.service.operations.session import Session
 from orxtra.ui.views.failures import Failure, by_cause
 from orxtra.ui.views.states import awaited, item_counts, run_state, state_counts
 from orxtra.ui.views.text import Line, argument, brief, count, ending_of, money, quoted, task_label
-
-if TYPE_CHECKING:
-    from orxtra.service.operations.item_context import ItemContext
 
 MOST_SHOWN = 5
 OUTSIDE_WAITS = (Reason.EVENT, Reason.PROVIDER, Reason.LIMIT, Reason.PULL_REQUEST, Reason.FORGE)
@@ -22,11 +19,10 @@ SCRIPTED = "The agents' replies were scripted: no model was asked."
 
 
 def ending(
-    run: RunSummary, failed: list[Failure], contexts: dict[int, "ItemContext"], program: str, cluster: str | None = None
+    session: Session, run: RunSummary, failed: list[Failure], program: str, cluster: str | None = None
 ) -> Iterator[Line]:
-    """`contexts` are those of `shown_questions`."""
     yield from _problems(run, failed)
-    unseen = (yield from _questions(run, contexts)) if contexts else []
+    unseen = (yield from _questions(session, asked)) if (asked := questions(run)) else []
     yield from _evidence(run)
     yield []
     for task in [task for task in run.tasks if task.item_counts][:MOST_SHOWN]:
@@ -120,10 +116,6 @@ def questions(run: RunHeading) -> list[InboxItem]:
     return [item for item in run.inbox if not kind_of(item).repeats_failure]
 
 
-def shown_questions(run: RunHeading) -> list[InboxItem]:
-    return questions(run)[:MOST_SHOWN]
-
-
 def _outside_waits(run: RunSummary) -> list[TaskSummary]:
     return [task for task in run.tasks if task.reason in OUTSIDE_WAITS]
 
@@ -159,11 +151,12 @@ def _evidence(run: RunSummary) -> Iterator[Line]:
     yield from _more(len(judged), "in `status`")
 
 
-def _questions(run: RunSummary, contexts: dict[int, "ItemContext"]) -> Generator[Line, None, list[int]]:
+def _questions(session: Session, asked: list[InboxItem]) -> Generator[Line, None, list[int]]:
     """Returns the items whose change is too long to be shown."""
-    from orxtra.ui.views import diffs, inbox  # most runs ask nothing
+    from orxtra.service.operations.item_context import contexts_of  # most runs ask nothing
+    from orxtra.ui.views import diffs, inbox
 
-    asked = questions(run)
+    contexts = contexts_of(session, asked[:MOST_SHOWN])
     for item in asked[:MOST_SHOWN]:
         yield from [[], *inbox.in_full(item, contexts[item.id], whole_patch=False)]
     yield from _more(len(asked), "in the inbox")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from orxtra.core.states import Reason, RunState, State
-from orxtra.core.summary import RunSummary, TaskSummary
+from orxtra.core.summary import RunHeading, RunSummary, TaskSummary
 from orxtra.ui.views.text import Span
 
 
@@ -45,6 +45,7 @@ RUN_STYLES = {
     RunState.FAILED: "red",
     RunState.CANCELLED: "magenta",
 }
+JOB_STYLES = {"pending": "dim", "running": "cyan", "waiting": "yellow", "completed": "green", "dead": "red"}
 
 WAITS_FOR = {
     Reason.CHILD: "its children",
@@ -97,6 +98,11 @@ def awaited(task: TaskSummary) -> str | None:
 
 def waits_for(reason: Reason, event_type: str | None) -> str:
     return f"the event {event_type}" if event_type else WAITS_FOR[reason]
+
+
+def why_failed(run: RunHeading) -> str:
+    """Return the first line of a failed run's error."""
+    return (run.error or "").partition("\n")[0] if run.state is RunState.FAILED else ""
 
 
 def run_state(state: RunState) -> Span:

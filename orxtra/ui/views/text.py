@@ -68,6 +68,12 @@ def quoted(text: str, indent: str = "  ", *, verbatim: bool = False) -> Iterator
         yield [(f"{indent}│ ", "dim"), line]
 
 
+def headed(start: Line, message: str) -> list[Line]:
+    """A message's first line after `start`, and its other lines quoted."""
+    first, *rest = list(lines_of(message)) or [""]
+    return [[*start, first], *quoted("\n".join(rest))]
+
+
 def task_label(path: str, item: Json = None) -> str:
     return path if item is None else f"{path} ({elided(item, 40)})"
 
@@ -98,7 +104,7 @@ def local_time(iso: str) -> str:
 
 def table(
     heading: Sequence[str],
-    rows: Iterable[Sequence[Span]],
+    rows: Iterable[Line],
     *,
     right: Collection[str] = (),
     if_used: Collection[str] = (),

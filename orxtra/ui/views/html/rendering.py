@@ -18,9 +18,8 @@ from orxtra.core.summary import TaskSummary
 from orxtra.service.operations.overview import Overview
 from orxtra.ui.views import diffs, ending, inbox, text
 from orxtra.ui.views.failures import test_results
-from orxtra.ui.views.listings import JOB_STYLES, why_failed
 from orxtra.ui.views.logs import attempt_heading, log_heading
-from orxtra.ui.views.states import RUN_STYLES, STATE_WORDS, awaited, item_counts
+from orxtra.ui.views.states import JOB_STYLES, RUN_STYLES, STATE_WORDS, awaited, item_counts, why_failed
 from orxtra.ui.views.terminal_output import replayed
 from orxtra.ui.views.tree import Node
 
