@@ -1,7 +1,7 @@
 """Runs one task from its stored phase to its end: entry, then attempts of setup, work, checks and landing."""
 
 import time
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 
 from orxtra.core.concurrency import run_shielded
@@ -21,7 +21,16 @@ from orxtra.engine.checks import (
     postchecks_of,
 )
 from orxtra.engine.context import AttemptContext, internals
-from orxtra.engine.extensions import HALF_DONE, UNWATCHED, Concluded, Files, NothingToResume, Publisher, services_of
+from orxtra.engine.extensions import (
+    HALF_DONE,
+    UNWATCHED,
+    Concluded,
+    Files,
+    NothingToResume,
+    Publisher,
+    RevisionGivenUp,
+    services_of,
+)
 from orxtra.engine.inbox import ASKED, INTERRUPTION
 from orxtra.engine.placeholders import keep_diff
 from orxtra.engine.state import Lifetime, StateKey
@@ -79,7 +88,8 @@ class TaskRunner:
         while True:
             if task.phase is not Phase.PUBLISH:
                 self._files = self._services.files(context, self._services.agents(context))
-                await self._attempt_until_accepted()
+                with suppress(RevisionGivenUp):
+                    await self._attempt_until_accepted()
                 if not task.spec.pushes:
                     return
                 await run_shielded(self._leave())
@@ -88,6 +98,7 @@ class TaskRunner:
                 task.save()
                 await self._discard(files)
             elif task.row.reason is not Reason.PULL_REQUEST:
+                await self._discard(self._services.files(context, ()))  # a kill may have come just before that
                 task.stage(error=None)
                 task.transition(State.POSTCHECKING if task.status is State.POSTCHECKING else State.ACTIVE)
             await self._publisher.publish()

@@ -144,10 +144,14 @@ class Concluded(Exception):
         self.status, self.error = status, error
 
 
+class RevisionGivenUp(Exception):
+    """The attempt's work is discarded, and the task goes on following what it has published."""
+
+
 class Publisher:
     """Takes a task's work to a remote. This one, of a task that pushes nothing, does not.
 
-    Any method may be called again after a crash. The first four may wait, and raise `TaskError` or `Concluded`.
+    Any method may wait, be called again after a crash, and raise `TaskError`, `Concluded` or `RevisionGivenUp`.
     """
 
     async def before_attempt(self) -> None:

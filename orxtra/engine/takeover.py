@@ -133,7 +133,7 @@ def _rewind_children(task: Task, wanted: Mapping[int, RerunScope], *, revive: bo
     if not task.children:
         return []
     # Failures inside a round that is over, or inside a task that may fail, are left as they are.
-    settled = task.status is State.COMPLETED or task.phase is Phase.READY or task.row.tolerated
+    settled = task.status is State.COMPLETED or task.phase in (Phase.READY, Phase.PUBLISH) or task.row.tolerated
     revive = revive and not settled and not (task.spec.allow_failure and task.status is not State.CANCELLED)
     again = [
         child

@@ -159,6 +159,21 @@ def test_an_outage_suspends_the_task_before_or_after_its_work_and_uses_no_retry(
     assert (task.state, task.attempts, task.error, len(site.pulls()), len(clone.told)) == ("completed", 1, None, 1, 1)
 
 
+@on("github")
+def test_an_agent_that_gives_up_in_an_outage_waits_to_say_so_and_is_not_paid_again(clone, site):
+    site.label(site.open_issue("A fault"))
+    clone.agent("echo 'BLOCKED: it is unclear'")
+    site.interfere = lambda method, path, answer: (503, {}, b"Down") if clone.told else answer()
+    first = clone.run(**EACH_ISSUE, pull_request=True)
+    assert (first.exit_code, clone.resume().task("fix[0]").reason) == (6, "forge")
+    site.interfere = lambda method, path, answer: answer()
+    assert clone.run().task("fix[0]").state == "skipped"
+    task = clone.project.resume(first.run_id).task("fix[0]")
+    assert (task.state, task.error, len(clone.run().tasks)) == ("escalated", "the agent gave up: it is unclear", 1)
+    [comment] = site.comments(1)
+    assert "it is unclear" in comment and len(clone.told) == 1
+
+
 @on_github
 def test_a_resume_waits_out_a_long_rate_limit_without_asking(clone, site):
     site.interfere = lambda *_: (403, {"retry-after": 3600}, SECONDARY)

@@ -8,7 +8,7 @@ from orxtra.service.forges import following
 from orxtra.service.forges.following import MOST_UNASKED
 from orxtra.store.jobs import Jobs, Schedules
 from tests.forges.clone import ADD_A_LINE, EACH_ISSUE, FOLLOW, Clone
-from tests.forges.conftest import everywhere, on_both, on_gitea, on_github
+from tests.forges.conftest import everywhere, on, on_both, on_gitea, on_github
 from tests.forges.gitea_server import GiteaSite
 from tests.support.model_server import call, end
 
@@ -167,14 +167,32 @@ def test_the_users_own_commit_on_the_branch_is_never_pushed(opened, site):
 
 
 @on_github
-def test_a_revision_that_fails_its_checks_is_not_pushed_and_says_so(clone, site):
-    clone.run(pull_request=FOLLOW, postchecks={"commands": "! grep 'turn 2' work.txt"})
+@pytest.mark.parametrize("is_group", [False, True])
+def test_a_revision_that_runs_out_of_tries_is_discarded_and_the_pull_request_is_still_followed(clone, site, is_group):
+    checked = {"postchecks": {"commands": "! grep 'turn 2' work.txt"}}
+    inner = {"name": "inner", "agent": "coder", "task_prompt": "Fix it.", **checked}
+    clone.run(pull_request=FOLLOW, **{"agent": None, "task_prompt": None, "subtasks": [inner]} if is_group else checked)
     site.comment(1, "More.")
-    assert [clone.resume().task("fix").state for _ in range(2)] == ["escalated"] * 2
+    assert [clone.resume().task("fix").reason for _ in range(2)] == ["pull_request"] * 2
     [comment] = site.comments(1)
-    assert "run out of tries" in comment and clone.lines(BRANCH) == ["start", "turn 1"]
+    assert "run out of tries" in comment and clone.lines(BRANCH) == ["start", "turn 1"] and len(clone.told) == 2
+    assert "its revision is given up" in clone.warnings()
+    site.comment(1, "Try the other way.")
+    assert clone.resume().exit_code == 3
+    assert all(text in clone.told[2] for text in ("More.", "the other way", "its edits are gone"))
+    assert clone.lines(BRANCH) == ["start", "turn 1", "turn 3"]
     site.merge(1)
     assert clone.resume().state == "completed"
+
+
+@on("github", "gitea")
+def test_a_conflict_that_was_given_up_comes_back_with_the_next_comment(opened, site):
+    opened.push("main", "echo theirs >> work.txt")
+    opened.agent("[ $TURN = 2 ] && echo 'BLOCKED: which is right?' && exit; sed -i '/^[<=>]/d' work.txt; echo Done.")
+    assert opened.resume().exit_code == 3 and "which is right?" in site.comments(1)[0]
+    assert opened.project.git("rev-parse", BRANCH).strip() == site.git("rev-parse", BRANCH)
+    site.comment(1, "Keep both.")
+    assert opened.resume().exit_code == 3 and opened.lines(BRANCH) == ["start", "turn 1", "theirs"]
 
 
 @on_github
@@ -203,7 +221,7 @@ def test_a_person_is_told_of_the_pull_request_once_and_the_report_links_to_it(cl
 
 @on_github
 def test_a_process_that_does_not_stay_looks_once(clone, site, monkeypatch):
-    monkeypatch.setattr(following, "LATEST_LOOK", 0)
+    monkeypatch.setattr(following, "PAUSES", [0.001])
     assert clone.run(pull_request=FOLLOW).exit_code == 3
     assert sum(path.endswith("/reviews") for _, path in site.requests) == 1
 
@@ -214,16 +232,17 @@ def test_wait_stays_until_the_end(clone, site, monkeypatch):
         if event.data.get("reason") == "pull_request":
             site.merge(1) if site.comments(1) else site.comment(1, "More.")
 
-    monkeypatch.setattr(following, "SOONEST_LOOK", 0.2)
+    monkeypatch.setattr(following, "PAUSES", [0.2])
     clone.task(pull_request=FOLLOW)
     assert clone.project.run(wait=True, on_event=review_then_merge).state == "completed"
     assert clone.lines("main") == ["start", "turn 1", "turn 2"]
 
 
 @on_github
-def test_a_worker_comes_back_to_look(clone, site):
+def test_a_worker_comes_back_to_look_when_that_is_due(clone, site, monkeypatch):
     project = clone.project
     clone.task(pull_request=FOLLOW)
+    monkeypatch.setattr(following, "PAUSES", [10**10])
     project.cli("schedules", "add", "nightly", "workflow.toml", "--every", "24h")
     project.operate(lambda session: session.store.db.execute("UPDATE schedules SET due = 0"))
     project.cli("worker", "--drain")
@@ -231,9 +250,19 @@ def test_a_worker_comes_back_to_look(clone, site):
     assert due and len(site.pulls()) == 1
     assert project.operate(lambda session: Schedules(session.store.db).ready(due + 86400))
     site.merge(1)
-    project.operate(lambda session: Jobs(session.store.db).update(1, due=0))
-    project.cli("worker", "--drain")
-    assert project.cli("status", "latest", "--json").json["state"] == "completed"
+    for pause, state in ((10**10, "waiting"), (0.001, "completed")):  # first another of its waits wakes it
+        monkeypatch.setattr(following, "PAUSES", [pause])
+        project.operate(lambda session: Jobs(session.store.db).update(1, due=0))
+        project.cli("worker", "--drain")
+        assert project.cli("status", "latest", "--json").json["state"] == state
+
+
+@on_github
+def test_many_pull_requests_are_looked_at_with_one_list_of_branches_and_count_as_changes(clone, site):
+    clone.run(for_each=["a", "b", "c"], branch="agent/{item}", pull_request=FOLLOW)
+    site.requests.clear()
+    assert clone.resume().task("fix").item_counts == {"changed": 3, "unchanged": 0, "failed": 0}
+    assert sum(path.endswith("/git-upload-pack") for _, path in site.requests) <= 2  # and one fetch of the base
 
 
 @on_github

@@ -9,7 +9,7 @@ import pytest
 from orxtra.core.errors import Refused
 from orxtra.service.operations import execution
 from tests.forges.clone import ADD_A_LINE, EACH_ISSUE
-from tests.forges.conftest import everywhere, on_both, on_gitea, on_github
+from tests.forges.conftest import everywhere, on, on_both, on_gitea, on_github
 
 TESTS = {"run": f"{sys.executable} -m pytest -q", "prove": True, "hidden": ["test_hidden.py"]}
 
@@ -121,7 +121,7 @@ def test_an_issue_that_outlives_its_merged_pull_request_waits_to_be_labelled_aga
     ("script", "said"),
     [
         ("echo 'BLOCKED: ask @owner for the format'", "ask @\u2060owner for the format"),
-        (f"{ADD_A_LINE}; touch wrong", "run out of tries"),
+        (f"{ADD_A_LINE}; touch wrong", "run out of tries. Its work did not pass:\n\n```text\ncat /etc"),
         ("echo It is right as it is.", "It is right as it is."),
     ],
 )
@@ -137,6 +137,37 @@ def test_an_agent_that_makes_no_pull_request_says_so_once_and_is_not_paid_again(
     site.label(1)
     clone.agent(ADD_A_LINE)
     assert clone.run().task("fix[0]").pull_request
+
+
+@on_github
+@pytest.mark.parametrize("merged", [False, True])
+def test_a_failed_task_is_not_tried_again_once_another_run_has_done_its_work(clone, site, merged):
+    site.label(site.open_issue("A fault"))
+    clone.agent(f"[ $TURN = 1 ] && echo 'BLOCKED: it is unclear' && exit; {ADD_A_LINE}")
+    first = clone.run(**EACH_ISSUE, pull_request=True)
+    site.label(1)
+    clone.run()
+    if merged:
+        for _ in range(60):
+            site.let_time_pass()
+        site.merge(2)
+    assert (clone.project.resume(first.run_id).task("fix[0]").state, len(clone.told)) == ("skipped", 2)
+
+
+@on("github", "gitea")
+def test_do_opens_a_pull_request_from_the_remotes_default_branch(clone, site):
+    project = clone.project
+    project.write("test_first.py", "def test_first():\n    assert True\n")
+    clone.publish()
+    project.git("commit", "--quiet", "--allow-empty", "--message", "Not for the public")
+    test = "def test_shown():\n    assert 'turn' in open('work.txt').read()"
+    clone.agent(f'echo "{test}" > test_work.py; {ADD_A_LINE}')
+    done = project.cli("do", "Add a {turn}\n\nAt the end.", "--pr", "--agent", "coder", "--tests", TESTS["run"])
+    [pull] = site.pulls()
+    assert (pull["title"], pull["head"], pull["base"]) == ("Add a {turn}", "orxtra/add-a-turn", "main")
+    assert "test_shown" in pull["body"] and "Closes" not in pull["body"]
+    assert site.git("rev-list", "--count", f"main..{pull['head']}") == "1"
+    assert project.cli("status", "latest", "--json").json["tasks"][0]["pull_request"] in done.stdout + done.stderr
 
 
 @on_github

@@ -11,7 +11,7 @@ from orxtra.core.money import NOTHING_SPENT
 from orxtra.service.forges import following, wording
 from orxtra.service.forges.api import ForgeError
 from orxtra.service.forges.connection import find_address
-from orxtra.service.forges.following import MOST_UNASKED, Need, Situation, Step, decide
+from orxtra.service.forges.following import MOST_UNASKED, Progress
 from orxtra.service.forges.forge import Account, Failure, Remark
 from orxtra.service.forges.wording import Mark
 from orxtra.spec.config import ForgeSettings
@@ -120,27 +120,40 @@ RED = Failure(name="lint", description="2 errors")
 
 
 @pytest.mark.parametrize(
-    ("facts", "answered", "unasked", "need", "causes"),
+    ("facts", "answered", "unasked", "needs_person", "count"),
     [
-        ({}, [], 0, Need.NOTHING, 0),
-        ({"remarks": [REMARK], "failures": [RED], "conflicts": True}, [], 0, Need.REVISION, 3),
-        ({"remarks": [REMARK]}, ["comment 1"], 0, Need.NOTHING, 0),
-        ({"failures": [RED], "conflicts": True}, ["status new lint", "conflict new"], 0, Need.NOTHING, 0),
-        ({"failures": [RED], "conflicts": True}, ["status old lint", "conflict old"], 0, Need.REVISION, 2),
-        ({"failures": [RED]}, [], MOST_UNASKED - 1, Need.REVISION, 1),
-        ({"failures": [RED]}, [], MOST_UNASKED, Need.PERSON, 1),
-        ({"conflicts": True}, [], MOST_UNASKED, Need.PERSON, 1),
-        ({"failures": [RED], "remarks": [REMARK]}, [], MOST_UNASKED, Need.REVISION, 2),
+        ({}, (), 0, False, 0),
+        ({"remarks": [REMARK], "failures": [RED], "conflicts": ["a"]}, (), 0, False, 3),
+        ({"remarks": [REMARK]}, ("comment 1",), 0, False, 0),
+        ({"failures": [RED], "conflicts": ["a"]}, ("status new lint", "conflict new"), 0, False, 0),
+        ({"failures": [RED], "conflicts": ["a"]}, ("status old lint", "conflict old"), 0, False, 2),
+        ({"failures": [RED]}, (), MOST_UNASKED - 1, False, 1),
+        ({"failures": [RED]}, (), MOST_UNASKED, True, 1),
+        ({"conflicts": ["a"]}, (), MOST_UNASKED, True, 1),
+        ({"failures": [RED], "remarks": [REMARK]}, (), MOST_UNASKED, False, 2),
     ],
 )
-def test_each_cause_gets_one_revision(facts, answered, unasked, need, causes):
-    situation = Situation(head="new", **facts)
-    step = decide(situation, answered, unasked)
-    assert (step.need, len(step.causes)) == (need, causes)
-    assert decide(situation, [*answered, *step.causes], unasked).need is Need.NOTHING
+def test_each_cause_gets_one_revision(facts, answered, unasked, needs_person, count):
+    causes = following.causes_of("new", **{"remarks": [], "failures": [], "conflicts": []} | facts)
+    progress = Progress(answered=answered, unasked=unasked)
+    due = progress.due(causes)
+    assert (progress.needs_person(due), len(due)) == (needs_person, count)
+    assert not Progress(answered=(*answered, *due), unasked=unasked).due(causes)
+
+
+def test_what_is_unmet_gets_no_revision_of_its_own_but_is_told_with_the_next():
+    progress = Progress(answered=("comment 1",), unmet=("comment 1",), unasked=MOST_UNASKED)
+    assert not progress.due(following.causes_of("new", [REMARK], [], []))
+    due = progress.due(following.causes_of("new", [REMARK], [RED], []))
+    assert list(due.values()) == [REMARK, RED] and progress.needs_person(due)
+
+
+def test_pull_requests_that_have_long_been_quiet_are_looked_at_together():
+    assert Progress(at=1000, looked=1001).next_look == 1010
+    assert {Progress(at=at, looked=90_001 + at).next_look for at in range(200)} == {90_600}
 
 
 def test_a_log_is_cut_to_the_lines_before_its_last_error():
     log = "".join(f"line {number}\n" for number in range(5000)) + "##[error]exit 1\n" + "tidying up\n" * 500
-    note = following.note(Step(Need.REVISION, failures=(RED,)), {RED: log})
+    note = following.failure_note(RED, log)
     assert note.endswith("line 4999\n##[error]exit 1\n</log>") and "line 4000" not in note and "2 errors" in note

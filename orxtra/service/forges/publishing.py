@@ -7,7 +7,8 @@ import asyncio
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, NoReturn
 
 from orxtra.agents.builtin.last_message import GaveUp
 from orxtra.core.data import as_text
@@ -17,30 +18,30 @@ from orxtra.core.secrets import KNOWN_TOKEN, MASK
 from orxtra.core.states import Origin, Phase, Reason, State
 from orxtra.engine.checks import ChecksFailed
 from orxtra.engine.context import AttemptContext
-from orxtra.engine.extensions import Concluded, Publisher
+from orxtra.engine.extensions import Concluded, Publisher, RevisionGivenUp
 from orxtra.engine.state import Lifetime, StateKey
 from orxtra.service.forges import following, wording
-from orxtra.service.forges.api import ForgeError, Outage
-from orxtra.service.forges.connection import QUICK_TRIES, connection_of, patiently
-from orxtra.service.forges.following import Need, Situation, Step
-from orxtra.service.forges.forge import Pull
+from orxtra.service.forges.api import ForgeError
+from orxtra.service.forges.connection import connection_of, patiently
+from orxtra.service.forges.following import Causes, Progress
+from orxtra.service.forges.forge import Failure, Pull, Remark
 from orxtra.service.forges.issues import GAVE_UP, issue_of
 from orxtra.service.forges.pushing import TRACKING, Merge, PushedBranch
 from orxtra.service.forges.wording import Mark
 from orxtra.store.tasks import unfinished_run_with
 
 
-@dataclass(frozen=True, kw_only=True)
-class Progress:
-    number: int = 0  # of its pull request
-    url: str | None = None
-    attempt: int = 0  # the last that is wholly published
-    at: float = 0  # when that was
-    answered: tuple[str, ...] = ()  # the causes that have had their revision
-    unasked: int = 0  # revisions since the last that a person asked for
+@dataclass(frozen=True)
+class LastFailure:
+    """That of an attempt after which none is left. It is stored so that the task can wait to tell of it."""
+
+    comment: str
+    error: str
+    final: bool
 
 
 PROGRESS = StateKey("forge.pull_request", Progress, Lifetime.TASK)
+LAST_FAILURE = StateKey("forge.last_failure", LastFailure, Lifetime.ATTEMPT)
 
 
 def publisher_of(task: AttemptContext) -> Publisher:
@@ -55,7 +56,12 @@ class ForgePublisher(Publisher):
     # What the engine calls.
 
     async def before_attempt(self) -> None:
-        await patiently(self._task, self._prepare)
+        task = self._task
+        if task.row.state is State.CREATED:  # a resume or a revision has opened it again
+            task.state.discard(LAST_FAILURE)
+        elif failure := task.state.get(LAST_FAILURE):
+            await self._end_with(failure)
+        await patiently(task, self._prepare)
 
     async def before_work(self) -> None:
         await self._branch.show_conflicts()
@@ -68,38 +74,51 @@ class ForgePublisher(Publisher):
         task = self._task
         if self._progress.attempt != task.row.attempts:
             await patiently(task, self._publish)
-        while task.row.phase is Phase.PUBLISH and self._progress.number and self._wanted and self._wanted.follow:
-            await patiently(task, self._look)
+        while task.row.phase is Phase.PUBLISH and self._is_following:
+            if not task.run.settings.by_a_job or time.time() >= self._progress.next_look:
+                await patiently(task, self._look)
             if task.row.phase is Phase.PUBLISH:
-                now = time.time()
-                moment = now + following.pause_after(now - self._progress.at)
-                await task.waits.until_next_look(Reason.PULL_REQUEST, moment)
+                await task.waits.until_next_look(Reason.PULL_REQUEST, self._progress.next_look)
 
     async def report_failure(self, failure: TaskError) -> None:
         """What a check printed is not published, nor a fault of this machine's."""
-        if isinstance(failure, GaveUp):
-            await self._give_up("The agent says that it cannot do this:", failure.reason)
-        elif isinstance(failure, ChecksFailed):
-            await self._give_up(
-                "The agent has run out of tries. Its work did not pass:", ", ".join(self._checks(False))
-            )
-        elif not failure.final:
-            await self._give_up("The agent has run out of tries. The cause is in the run's log.", "")
+        task, out_of_tries = self._task, "The agent has run out of tries."
+        with task.state.transaction():
+            task.result.save()
+            if isinstance(failure, GaveUp):
+                comment = self._giving_up("The agent says that it cannot do this:", failure.reason)
+            elif isinstance(failure, ChecksFailed):
+                comment = self._giving_up(f"{out_of_tries} Its work did not pass:", ", ".join(self._checks(False)))
+            elif not failure.final:
+                comment = self._giving_up(f"{out_of_tries} The cause is in the run's log.", "")
+            else:
+                return
+            task.state[LAST_FAILURE] = last = LastFailure(comment, task.run.secrets.mask(str(failure)), failure.final)
+        await self._end_with(last)
 
     async def report_dispute(self, reason: str) -> None:
         advice = f"Its work waits for a decision, in the inbox of run {self._task.run.id}."
-        await self._tell("dispute", "The agent disputes a test:", reason, advice)
+        comment = self._notice(f"dispute-{self._progress.attempt}", "The agent disputes a test:", reason, advice)
+        await patiently(self._task, partial(self._tell, comment))
 
     # Before the work.
 
     async def _prepare(self) -> None:
-        if TRACKING not in self._task.state:
-            await self._begin()
-        elif self._progress.number:
+        task = self._task
+        if self._progress.number and TRACKING in task.state:
             await self._require_open(revising=True)
+        elif TRACKING not in task.state:
+            base, ended = await self._require_free()
+            tracking = await self._branch.begin(base, ended)
+            with task.state.transaction():
+                self._require_unclaimed()
+                task.state[TRACKING] = tracking
+        elif task.row.state is State.CREATED:  # since it failed, another run may have done its work
+            await self._require_free()
         await self._branch.catch_up()
 
-    async def _begin(self) -> None:
+    async def _require_free(self) -> tuple[str, str | None]:
+        """Returns the ref of its base, and the head of an earlier pull request from its branch that is over."""
         task, branch, base, ended = self._task, self._branch, "HEAD", None
         await asyncio.to_thread(branch.local.require_possible)
         await self._connection.require_rights()
@@ -112,21 +131,22 @@ class ForgePublisher(Publisher):
             if pull := await forge.latest_pull(branch.name, name):
                 ended = await self._after(pull, base)
         self._require_unclaimed()
-        tracking = await branch.begin(base, ended)
-        with task.state.transaction():
-            self._require_unclaimed()
-            task.state[TRACKING] = tracking
+        return base, ended
 
     async def _after(self, pull: Pull, base: str) -> str | None:
         """The branch has had this pull request. Returns its head if a new one may follow it."""
-        if pull.state == "open" and (mark := Mark.of(pull.body)) and mark.run == self._task.run.id:
+        task, remote = self._task, self._connection.remote
+        if pull.state == "open" and (mark := Mark.of(pull.body)) and mark.run == task.run.id:
             self._note(pull)
             return None
-        declined = pull.state == "closed" and (self._issue or (await self._branch.fetch(base))[1])
-        if pull.state == "open" or declined:
+        declined = pull.state == "closed" and (self._issue or (await self._branch.tips(base))[1])
+        overtaken = pull.merged_at > task.run.row.created and TRACKING in task.state
+        if pull.state == "open" or declined or overtaken:
             self._update(url=pull.url)
             raise Concluded(State.SKIPPED, f"{self._branch.name} already has the {pull.state} pull request {pull.url}")
-        return (await self._connection.remote.fetch(f"refs/pull/{pull.number}/head"))[0]
+        [head] = await remote.tips(f"refs/pull/{pull.number}/head")
+        await remote.fetch(head)
+        return head
 
     def _require_unclaimed(self) -> None:
         task, name = self._task, self._branch.name
@@ -160,18 +180,18 @@ class ForgePublisher(Publisher):
         if isinstance(pushed, Merge):
             if self._progress.unasked >= following.MOST_UNASKED:
                 raise ForgeError(f"others keep pushing to {branch.name}: resume when they have finished")
-            return self._revise(Step(Need.REVISION), "", pushed)
+            return self._revise({}, [], pushed)
         if number := self._progress.number:
             commit = None if pushed == branch.tracking.seen else pushed
             await self._comment(number, wording.reply(mark, self._result(), commit))
         elif not pushed:
-            await self._give_up("The agent found nothing to change.", self._summary())
+            await self._tell(self._giving_up("The agent found nothing to change.", self._summary()))
         elif forge and self._wanted:
             title = wording.title(self._masked(await self._title(pushed)))
             body, draft = wording.description(mark, self._result()), self._wanted.draft
             pull = await forge.open_pull(head=branch.name, base=base, title=title, body=body, draft=draft)
             return await self._note_opened(pull)
-        return self._update(attempt=task.row.attempts, at=time.time())
+        return self._update(attempt=task.row.attempts, at=time.time(), unmet=())
 
     async def _note_opened(self, pull: Pull) -> None:
         if self._wanted and self._wanted.labels:
@@ -199,64 +219,95 @@ class ForgePublisher(Publisher):
 
     # Following.
 
-    async def _look(self) -> None:
-        forge, branch, pull = self._connection.forge, self._branch, await self._require_open(revising=False)
-        base_tip, head = await branch.fetch(f"refs/heads/{pull.base}")  # a forge's own record of the head may lag
-        if not head:
-            return
-        answered = set(self._progress.answered)
-        new = [it for it in await forge.remarks(pull.number) if it.key not in answered and not Mark.of(it.text)]
-        writers = {author for author in {each.author for each in new} if await forge.may_write(author)}
-        remarks = [each for each in new if each.author in writers and each.text.strip()]
-        merge = None if pull.mergeable else await branch.merge(head, base_tip, f"The branch {pull.base}")
-        failures, conflicts = await forge.failures(head), bool(merge and merge.conflicts)
-        situation = Situation(head=head, remarks=remarks, failures=failures, conflicts=conflicts)
-        step = following.decide(situation, answered, self._progress.unasked)
-        if step.need is Need.PERSON:
-            what = f"This has had {following.MOST_UNASKED} revisions that nobody asked for, and still needs work."
-            await self._comment(
-                pull.number, wording.notice(self._mark(f"stuck-{head}"), what, "", "A comment gets another.")
-            )
-            self._update(answered=(*self._progress.answered, *step.causes))
-        elif step.need is Need.REVISION:
-            logs = {}
-            for failure in step.failures:
-                if failure.job and not self._has_hidden_tests:  # CI may run those, and print them
-                    with suppress(ForgeError):
-                        logs[failure] = await forge.log(failure)
-            self._revise(step, following.note(step, logs), merge if step.conflicts else None)
+    @property
+    def _is_following(self) -> bool:
+        return bool(self._progress.number and self._wanted and self._wanted.follow)
 
-    def _revise(self, step: Step, note: str, merge: Merge | None) -> None:
-        progress = self._progress
-        with self._task.state.transaction():
+    async def _look(self) -> None:
+        branch, progress, pull = self._branch, self._progress, await self._require_open(revising=False)
+        base = f"refs/heads/{pull.base}"
+        tips = base_tip, head = await branch.tips(base, age=following.PAUSES[0])  # a forge's own record of it may lag
+        if head and (causes := progress.due(await self._causes(pull, head, base_tip))):
+            if await branch.tips(base) != tips:
+                return await self._look()
+            if progress.needs_person(causes):
+                what = f"This has had {following.MOST_UNASKED} revisions that nobody asked for, and still needs work."
+                await self._comment(pull.number, self._notice(f"stuck-{head}", what, "", "A comment gets another."))
+                self._answer(causes)
+            else:
+                notes = [await self._note_of(cause) for cause in causes.values() if cause]
+                conflicts = None in causes.values()
+                merge = await branch.merge(head, base_tip, f"The branch {pull.base}") if conflicts else None
+                return self._revise(causes, notes, merge)
+        return self._update(looked=time.time())
+
+    async def _causes(self, pull: Pull, head: str, base_tip: str) -> Causes:
+        forge, met = self._connection.forge, {*self._progress.answered} - {*self._progress.unmet}
+        said = [it for it in await forge.remarks(pull.number) if it.key not in met and not Mark.of(it.text)]
+        writers = {author for author in {each.author for each in said} if await forge.may_write(author)}
+        remarks = [each for each in said if each.author in writers and each.text.strip()]
+        conflicts = [] if pull.mergeable else (await self._branch.merged(head, base_tip))[1:]
+        return following.causes_of(head, remarks, await forge.failures(head), conflicts)
+
+    async def _note_of(self, cause: Remark | Failure) -> str:
+        if isinstance(cause, Remark):
+            return following.remark_note(cause)
+        log = ""
+        if cause.job and not self._has_hidden_tests:  # CI may run those, and print them
+            with suppress(ForgeError):
+                log = await self._connection.forge.log(cause)
+        return following.failure_note(cause, log)
+
+    def _revise(self, causes: Causes, notes: list[str], merge: Merge | None) -> None:
+        task, progress = self._task, self._progress
+        with task.state.transaction():
+            if LAST_FAILURE in task.state:
+                notes = [*notes, following.DISCARDED]
             if merge:
                 self._branch.revise_from(merge)
-                note = f"{note}\n\n{following.merge_note(merge.source, merge.conflicts)}".strip()
-            self._update(
-                answered=(*progress.answered, *step.causes), unasked=0 if step.remarks else progress.unasked + 1
-            )
-            self._task.revise(note, by="the pull request" if progress.number else "the remote")
+                notes = [*notes, following.merge_note(merge.source, merge.conflicts)]
+            self._answer(causes, unasked=0 if progress.is_asked_for(causes) else progress.unasked + 1)
+            task.revise("\n\n".join(notes), by="the pull request" if progress.number else "the remote")
 
-    # Comments.
+    def _answer(self, causes: Causes, **more: int) -> None:
+        answered, unmet = {*self._progress.answered, *causes}, {*self._progress.unmet, *causes}
+        self._update(answered=tuple(sorted(answered)), unmet=tuple(sorted(unmet)), **more)
 
-    async def _give_up(self, what: str, reason: str) -> None:
-        on_issue = f"To have it tried again, take the label `{self._label}` off and put it back."
-        on_pull = f"`orxtra resume {self._task.run.id} --from '{self._task.row.path}'` tries again."
-        await self._tell(GAVE_UP, what, reason, on_pull if self._progress.number else on_issue)
+    # Giving up, and comments.
 
-    async def _tell(self, sort: str, what: str, reason: str, advice: str) -> None:
-        """On its pull request, once for each revision, or else on its issue. The task does not wait for the forge."""
-        progress, pauses = self._progress, list(QUICK_TRIES)
-        text = wording.notice(self._mark(f"{sort}-{progress.attempt}"), what, self._masked(reason), advice)
-        while self._wanted and (number := progress.number or self._issue):
+    async def _end_with(self, failure: LastFailure) -> NoReturn:
+        """Wait until the forge has the comment, which keeps later runs from paying for the same work."""
+        task = self._task
+        await patiently(task, partial(self._tell, failure.comment))
+        if not self._is_following:
+            raise TaskError(failure.error, final=failure.final)
+        await self._branch.drop_merge()
+        if self._progress.attempt != task.row.attempts:
+            with task.state.transaction():
+                task.warn(f"its revision is given up, and {self._progress.url} stays as it was: {failure.error}")
+                self._update(attempt=task.row.attempts, at=time.time())
+        task.result.set_text(error=failure.error)
+        raise RevisionGivenUp
+
+    def _giving_up(self, what: str, reason: str) -> str:
+        if self._is_following:
+            advice = "Nothing was pushed. A comment gets another revision."
+        elif self._progress.number:
+            advice = f"`orxtra resume {self._task.run.id} --from '{self._task.row.path}'` tries again."
+        else:
+            advice = f"To have it tried again, take the label `{self._label}` off and put it back."
+        return self._notice(f"{GAVE_UP}-{self._progress.attempt}", what, reason, advice)
+
+    def _notice(self, key: str, what: str, reason: str, advice: str) -> str:
+        return wording.notice(self._mark(key), what, self._masked(reason), advice)
+
+    async def _tell(self, text: str) -> None:
+        """On its pull request, or else on its issue."""
+        if self._wanted and (number := self._progress.number or self._issue):
             try:
                 await self._comment(number, text)
-                break
-            except (ForgeError, Outage) as error:
-                if isinstance(error, ForgeError) or not pauses:
-                    self._task.warn(f"its comment on #{number} could not be made: {error}")
-                    break
-                await asyncio.sleep(pauses.pop(0))
+            except ForgeError as error:
+                self._task.warn(f"its comment on #{number} could not be made: {error}")
 
     async def _comment(self, number: int, text: str) -> None:
         connection, mark = self._connection, Mark.of(text)

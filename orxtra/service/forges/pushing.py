@@ -67,16 +67,22 @@ class PushedBranch:
     def _trees(self) -> Trees:
         return self._task.run.shared(RunFiles).isolated.trees
 
-    async def fetch(self, base: str) -> tuple[str, str | None]:
-        """The tips of the remote's base and of its branch."""
-        base_tip, theirs = await self._remote.fetch(base, f"refs/heads/{self.name}")
+    async def tips(self, base: str, *, age: float = 0) -> tuple[str, str | None]:
+        """Those of the remote's base and of its branch."""
+        base_tip, theirs = await self._remote.tips(base, f"refs/heads/{self.name}", age=age)
         if not base_tip:
             raise ForgeError(f"the remote has no {base} to start from")
         return base_tip, theirs
 
+    async def _fetch(self, base: str) -> tuple[str | None, str, str | None]:
+        """The tips of the local branch, of the remote's base and of its branch. Their commits are then here."""
+        tip, tips = await in_thread(self.local.tip), await self.tips(base)
+        await self._remote.fetch(*{*tips} - {tip})
+        return tip, *tips
+
     async def begin(self, base: str, ended: str | None) -> Tracking:
         """`ended` is the head of the branch's last pull request. A local branch with nothing of its own starts over."""
-        task, (base_tip, theirs), tip = self._task, await self.fetch(base), await in_thread(self.local.tip)
+        task, (tip, base_tip, theirs) = self._task, await self._fetch(base)
         if task.spec.branch and not task.spec.branch.start:
             task.state[FROM] = base_tip
         start = await self._start() or base_tip
@@ -86,8 +92,7 @@ class PushedBranch:
 
     async def catch_up(self) -> None:
         """The local branch follows the remote's, unless it has more to push."""
-        tracking, tip = self.tracking, await in_thread(self.local.tip)
-        base_tip, theirs = await self.fetch(tracking.base)
+        tracking, (tip, base_tip, theirs) = self.tracking, await self._fetch(self.tracking.base)
         theirs = None if theirs == tracking.left_over else theirs
         if (merge := tracking.merge) and tip in (None, merge.ours):
             tip = await self._move(tip, merge.commit)
@@ -111,8 +116,7 @@ class PushedBranch:
 
     async def push(self) -> str | Merge | None:
         """Returns the commit that is now published, or the merge that is needed first. None means no change."""
-        tracking, tip = self.tracking, await in_thread(self.local.tip)
-        base_tip, theirs = await self.fetch(tracking.base)
+        tracking, (tip, base_tip, theirs) = self.tracking, await self._fetch(self.tracking.base)
         replacing, theirs = (theirs, None) if theirs == tracking.left_over else (None, theirs)
         if not tip or (not theirs and await self._is_within(tip, base_tip)):
             return None
@@ -125,10 +129,15 @@ class PushedBranch:
         self._update(tip, left_over=None)
         return tip
 
+    async def merged(self, ours: str, theirs: str) -> list[str]:
+        """The merged tree, and then the paths that have conflict markers in it."""
+        await self._remote.fetch(*{ours, theirs} - {await in_thread(self.local.tip)})
+        merged = await self._git("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs)
+        return merged.rstrip("\0").split("\0")
+
     async def merge(self, ours: str, theirs: str, source: str) -> Merge:
         """It has no effect unless it is given to `revise_from`."""
-        merged = await self._git("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs)
-        (marked, *conflicts), trees = merged.rstrip("\0").split("\0"), self._trees
+        (marked, *conflicts), trees = await self.merged(ours, theirs), self._trees
         tree = await in_thread(lambda: trees.mix(marked, trees.of_commit(theirs), set(conflicts).__contains__))
         git = Git(self._repository.top, OWN_IDENTITY)
         commit = await in_thread(git.line, "commit-tree", tree, "-p", ours, "-p", theirs, "-m", "Unfinished merge")
@@ -136,6 +145,12 @@ class PushedBranch:
 
     def revise_from(self, merge: Merge) -> None:
         self._update(merge.theirs, merge=merge)
+
+    async def drop_merge(self) -> None:
+        """Its revision has been given up."""
+        if merge := self.tracking.merge:
+            await in_thread(self.local.move, merge.commit, merge.ours)
+            self._update(merge=None)
 
     async def subject_of(self, commit: str) -> str:
         return await self._git("log", "-1", "--no-show-signature", "--format=%s", commit, "--")
@@ -153,12 +168,14 @@ class PushedBranch:
         return tip
 
     async def _require_only_ours(self, tip: str, base_tip: str, theirs: str | None) -> None:
+        if not (unpublished := await self._unpublished(tip, base_tip, theirs)):
+            return
         tracking, run = self.tracking, self._task.run
         ours = {event.data["commit"] for event in run.events(["task.committed"], after=run.row.first_event)}
         # After a kill, one may be on the branch with no event yet.
         ours |= {planned["id"] for planned in run.table(values_of, run.id, PLANNED.name).values()}
         ours |= {*tracking.merges_made, tracking.merge and tracking.merge.commit}
-        if others := [each for each in await self._unpublished(tip, base_tip, theirs) if each not in ours]:
+        if others := [each for each in unpublished if each not in ours]:
             raise ForgeError(
                 f"pushing {self.name} would publish a local commit that this run did not make, {others[0][:10]} "
                 f"({await self.subject_of(others[0])}): push that yourself, or rename or delete the branch, and resume"

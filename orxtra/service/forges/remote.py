@@ -1,15 +1,13 @@
 """Fetches from the remote and pushes to it, and changes no ref or setting of the user's repository in doing so."""
 
 import asyncio
-import os
+import math
 import re
-import signal
-from contextlib import suppress
-from subprocess import PIPE
+import time
 from urllib.parse import urlsplit
 
 from orxtra.agents.models.faults import LOGIN_IN_URL
-from orxtra.files.git.command import Git
+from orxtra.files.git.command import Git, GitError
 from orxtra.files.git.repository import Repository
 from orxtra.service.forges.api import ForgeError, Outage
 
@@ -28,6 +26,7 @@ class Remote:
     def __init__(self, repository: Repository, url: str = "origin", token: str | None = None) -> None:
         """Without a token, git uses the user's own credentials."""
         self._repository, self._url, self._fetched, self._turn = repository, url, set[str](), asyncio.Lock()
+        self._branches, self._listed_at = dict[str, str](), -math.inf
         settings: tuple[str, ...] = ("http.lowSpeedLimit=1", "http.lowSpeedTime=120")
         if token:
             # The empty value drops the user's helpers, which would store the token. Ours is asked for one host only.
@@ -35,24 +34,35 @@ class Remote:
             settings += ("credential.helper=", f"credential.{home.scheme}://{home.netloc}.helper={HELPER}")
         self._git = Git(repository.top, {"GIT_ASKPASS": "", **({TOKEN: token} if token else {})}, settings)
 
-    async def fetch(self, *refs: str) -> list[str | None]:
-        """The commit that each ref is at now, or None if the remote has no such ref."""
-        lines = (line.split("\t") for line in (await self._run("ls-remote", self._url, *refs)).splitlines())
-        tips = {name: commit for commit, name in lines if name in refs}
+    async def tips(self, *refs: str, age: float = 0) -> list[str | None]:
+        """The commit that each ref was at, at most `age` seconds ago, or None if the remote has no such ref.
+
+        A remote lists all its branches whichever is asked for, so tasks share one list.
+        """
+        if not all(ref.startswith("refs/heads/") for ref in refs):
+            return list(map((await self._list(self._url, *refs)).get, refs))
+        oldest = time.monotonic() - age
+        async with self._turn:
+            if self._listed_at < oldest:
+                now = time.monotonic()
+                self._branches, self._listed_at = await self._list("--heads", self._url), now
+        return list(map(self._branches.get, refs))
+
+    async def fetch(self, *commits: str | None) -> None:
         async with self._turn:  # two fetches into a shallow clone would fight over its lock
-            if new := set(tips.values()) - self._fetched:
+            if new := set(filter(None, commits)) - self._fetched:
                 quietly = ("--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-maintenance")
                 await self._run("fetch", *quietly, self._url, *new)
                 self._fetched |= new
-        return [tips.get(ref) for ref in refs]
 
     async def push(self, commit: str, branch: str, *, replacing: str | None = None) -> None:
         """Only `replacing`, if the branch is still at that commit, is ever overwritten."""
         if (self._repository.common / "lfs" / "objects").is_dir():  # a hook would do this, and no hook runs
             await self._run("lfs", "push", self._url, commit)
-        await self._push(
-            f"{commit}:refs/heads/{branch}", *([f"--force-with-lease={branch}:{replacing}"] if replacing else [])
-        )
+        lease = [f"--force-with-lease={branch}:{replacing}"] if replacing else []
+        await self._push(f"{commit}:refs/heads/{branch}", *lease)
+        async with self._turn:  # after any list that was begun before the push
+            self._branches[f"refs/heads/{branch}"] = commit
 
     async def require_right_to_push(self, commit: str) -> None:
         await self._push(f"{commit}:refs/heads/orxtra-dry-run", "--dry-run")
@@ -60,18 +70,15 @@ class Remote:
     async def _push(self, refspec: str, *flags: str) -> None:
         await self._run("push", "--no-follow-tags", "--recurse-submodules=no", *flags, self._url, refspec)
 
+    async def _list(self, *args: str) -> dict[str, str]:
+        lines = (line.split("\t") for line in (await self._run("ls-remote", *args)).splitlines())
+        return {name: commit for commit, name in lines}
+
     async def _run(self, *args: str) -> str:
-        """Unlike a local command, this may take long, so it can be cancelled."""
-        process = self._git.start(*args, errors=PIPE)
         try:
-            printed, complaint = await asyncio.wait_for(asyncio.to_thread(process.communicate), TIMEOUT)
+            return await asyncio.wait_for(self._git.cancellable(*args), TIMEOUT)
         except TimeoutError:
             raise Outage(f"git {args[0]} took more than {TIMEOUT // 60} minutes") from None
-        finally:
-            if process.returncode is None:
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(process.pid, signal.SIGTERM)
-        if process.returncode:
-            message = f"git {args[0]} failed: {LOGIN_IN_URL.sub('', complaint.decode(errors='replace').strip())}"
-            raise Outage(message) if _PASSING.search(message) else ForgeError(message)
-        return os.fsdecode(printed)
+        except GitError as error:
+            message = LOGIN_IN_URL.sub("", str(error))
+            raise Outage(message) if _PASSING.search(message) else ForgeError(message) from None

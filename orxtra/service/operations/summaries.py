@@ -193,8 +193,9 @@ def _with_changes(tasks: list[TaskSummary], net: NetChanges) -> list[TaskSummary
     items = [task for task in tasks if task.path.endswith("]")]
     counts = {task.parent: {"changed": 0, "unchanged": 0, "failed": 0} for task in items if task.path in changed}
     for task in items:
-        if task.parent in counts and (task.state.failed or task.state in (State.COMPLETED, State.SKIPPED)):
-            kept = "changed" if task.state is State.COMPLETED and task.changed_files else "unchanged"
+        landed = task.state is State.COMPLETED or task.reason is Reason.PULL_REQUEST
+        if task.parent in counts and (landed or task.state.failed or task.state is State.SKIPPED):
+            kept = "changed" if landed and task.changed_files else "unchanged"
             outcome = "failed" if task.state.failed else "dropped" if task.was_dropped else kept
             counts[task.parent][outcome] = counts[task.parent].get(outcome, 0) + 1
     return [replace(task, item_counts=counts[task.path]) if task.path in counts else task for task in tasks]
