@@ -10,15 +10,18 @@ from tests.support.crashing import crashes
 
 SCRIPT = """
 grep -q Impossible "$SIDE/told$TURN" && echo "BLOCKED: it is" && exit
+grep -q Mind "$SIDE/told$TURN" && ! grep -q both "$SIDE/told$TURN" && echo "BLOCKED: which?" && exit
 grep -q ours work.txt || echo ours >> work.txt
 sed -i '/^[<=>]/d' work.txt; echo Done.
 """
 
 
 def review(clone):
-    """First a comment and a conflict, and after the reply a merge."""
-    if clone.site.comments(3):
+    """First a comment and a conflict, whose revision is given up. Then an answer, and after the reply a merge."""
+    if len(said := clone.site.comments(3)) > 1:
         clone.site.merge(3)
+    elif said:
+        clone.site.comment(3, "Keep both.")
     else:
         clone.site.comment(3, "Mind the conflict.")
         clone.push("main", "echo theirs >> work.txt")
@@ -27,7 +30,7 @@ def review(clone):
 @pytest.mark.timeout(3600)
 @pytest.mark.parametrize(
     ("new_site", "stride"),
-    [("github", 40), *(pytest.param(name, 1, marks=pytest.mark.forges) for name in ("api.github.com", "gitea"))],
+    [("github", 50), *(pytest.param(name, 1, marks=pytest.mark.forges) for name in ("api.github.com", "gitea"))],
     indirect=["new_site"],
 )
 def test_a_kill_repeats_nothing(new_site, new_project, monkeypatch, tmp_path, stride):
@@ -51,11 +54,11 @@ def test_a_kill_repeats_nothing(new_site, new_project, monkeypatch, tmp_path, st
     try:
         for project in crashes(make, stride=stride, drive=follow_to_the_end):
             summary, clone, site = follow_to_the_end(project), clones[-1], clones[-1].site
-            assert (summary.task("fix[0]").state, summary.task("fix[0]").attempts) == ("completed", 2), project.folder
+            assert (summary.task("fix[0]").state, summary.task("fix[0]").attempts) == ("completed", 3), project.folder
             assert [pull["labels"] for pull in site.pulls()] == [["bot"]]
-            assert [len(site.comments(number)) for number in (1, 2, 3)] == [0, 1, 1]
+            assert [len(site.comments(number)) for number in (1, 2, 3)] == [0, 1, 2]
             assert site.git("rev-list", "--count", "main..agent/1") == "2"
             assert clone.lines("main") == ["start", "ours", "theirs"]
-            assert len(clone.told) <= 3 + 2  # only a turn that the kill cut short is had again, and two run at once
+            assert len(clone.told) <= 4 + 2  # only a turn that the kill cut short is had again, and two run at once
     finally:
         over.set()

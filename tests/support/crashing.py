@@ -17,10 +17,13 @@ PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(
     [
         __name__,
+        "orxtra.agents.outside.attempt",
         "orxtra.agents.teams.services",
         "orxtra.api",
         "orxtra.kinds.agent",
+        "orxtra.files.attempt.isolated",
         "orxtra.files.attempt.shared",
+        "orxtra.service.forges.publishing",
         "orxtra.service.operations.execution",
         "orxtra.loading.delegated",
         "jsonschema",
