@@ -51,6 +51,7 @@ PLAIN_IDENTIFIER = re.compile(
 
 MASK = "[secret masked]"
 CUT = re.compile(r"(\n\[… [\d,]+ \w+ left out …\]\n)")  # where the middle of a long text was dropped
+CUT_SIGN = " left out …]"
 SHORTEST_MASKED_FRAGMENT = 4
 SALT = os.urandom(4).hex()
 # No model or command is ever shown this, so nothing that they write can pass for a stand-in.
@@ -153,7 +154,10 @@ class Secrets:
             end = min(starts)
 
     def mask_data(self, data: Json) -> Json:
-        return _map_strings(data, self.mask)
+        """Data with nothing to mask is returned as it is, not copied."""
+        text = "\n".join(_strings_in(data))
+        is_clean = CUT_SIGN not in text and not any(map(text.__contains__, self._signs))
+        return data if is_clean else _map_strings(data, self.mask)
 
     def mask_with_references(self, data: Json) -> tuple[Json, References]:
         """The masked data, and what to store beside it for `restore`."""
@@ -205,7 +209,7 @@ class Secrets:
 
     def _replace(self, text: str, replacement: Callable[[re.Match[str]], str]) -> str:
         """Call `replacement` for each secret, stand-in and mask, in order."""
-        if self._variables and " left out …]" in text:
+        if self._variables and CUT_SIGN in text:
             text = self._mask_fragments(text)
         present = [sign for sign in self._signs if sign in text]  # much quicker than a pattern of them all
         if not present:

@@ -1,6 +1,7 @@
 """Runs one task from its stored phase to its end: entry, then attempts of setup, work, checks and landing."""
 
 import time
+from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 
@@ -77,7 +78,7 @@ class TaskRunner:
                 await run_shielded(self._leave())
         if task.name in self._run.plan.named_diffs:
             await run_shielded(keep_diff(task))
-        lifecycle.end(self._run, task, status, error)
+        await self._store(lambda: lifecycle.end(self._run, task, status, error))
         if not status.failed:
             await self._discard(self._files)
 
@@ -133,7 +134,7 @@ class TaskRunner:
             await self._publisher.before_attempt()
             if not resumed:
                 await self._wait_for_turn()
-                lifecycle.begin_attempt(task)
+                await self._begin()
             elif task.status is not State.POSTCHECKING:
                 task.stage(error=None)
                 task.transition(State.ACTIVE)
@@ -151,6 +152,22 @@ class TaskRunner:
                 if not self._will_retry(failure):
                     await self._publisher.report_failure(failure)
                     raise
+
+    async def _begin(self) -> None:
+        task, runner = self._task, self._task.runner
+
+        def begin() -> None:
+            if task.runner is runner:  # or it was stopped while it waited for the commit
+                lifecycle.begin_attempt(task)
+
+        await self._store(begin)
+
+    async def _store(self, write: Callable[[], None]) -> None:
+        """Commits are much of what a quick task costs, so tasks that begin or end together share one."""
+        if self._files is UNWATCHED and self._run.slots.in_use > 1:
+            await self._run.share_commit(write)
+        else:
+            write()
 
     async def _wait_for_turn(self) -> None:
         task = self._task

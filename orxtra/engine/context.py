@@ -4,9 +4,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
-
-from networkx import DiGraph
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from orxtra.core.data import Json
 from orxtra.core.events import Event
@@ -24,6 +22,9 @@ from orxtra.engine.waiting import TaskWaits
 from orxtra.spec.agents import AgentSpec, TeamSpec
 from orxtra.spec.task_spec import TaskSpec
 from orxtra.store.database import Database
+
+if TYPE_CHECKING:
+    from networkx import DiGraph
 
 T = TypeVar("T")
 P = ParamSpec("P")

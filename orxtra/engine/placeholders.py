@@ -4,8 +4,6 @@ import asyncio
 from collections.abc import Callable, Iterator
 from itertools import islice
 
-import networkx
-
 from orxtra.core.data import Json, shorten
 from orxtra.core.errors import Refused, TaskError
 from orxtra.core.evidence import evidence_in
@@ -160,6 +158,8 @@ def _outputs(tasks: Iterator[Task]) -> dict[str, Json]:
 def _upstream(task: Task) -> Iterator[Task]:
     """Its dependencies, nearest first."""
     if task.parent and task.spec.depends_on:
+        import networkx  # slow to import, and a command never asks
+
         for _, name in networkx.bfs_edges(task.parent.graph, task.name, reverse=True):
             yield task.parent.children[name]
 

@@ -48,15 +48,18 @@ class Processes:
         agents = agents or _agents_of_tries(task)
         if agents:  # an earlier task or a `setup` may have written a `.env`
             task.run.secrets.refresh()
-        passed = {name for each in lineage for name in each.spec.pass_env}.union(agents[0].pass_env if agents else ())
+        secret_filter = confinement = None
         # The checks of a group run code that its agents wrote, and that must not get the forge's token either.
-        withheld = bool(agents or task.spec.pass_env) or any(each.spec.pushes for each in lineage)
-        confinement = next((each.confinement for each in lineage if each.copy_folder), None)
+        if agents or task.spec.pass_env or any(each.spec.pushes for each in lineage):
+            passed = frozenset(agents[0].pass_env if agents else ()).union(*(each.spec.pass_env for each in lineage))
+            secret_filter = SecretFilter(listed=task.run.secrets.listed, passed=passed)
+        if agents and agents[0].sandbox is not False:
+            confinement = next((each.confinement for each in lineage if each.copy_folder), None)
         return ExecEnvironment(
             folder=task.folder,
             env=env,
-            secret_filter=SecretFilter(listed=task.run.secrets.listed, passed=frozenset(passed)) if withheld else None,
-            confinement=confinement if agents and agents[0].sandbox is not False else None,
+            secret_filter=secret_filter,
+            confinement=confinement,
             sandbox=any(each.sandbox for each in agents),
             runs_on=next((each.spec.runs_on for each in lineage if each.spec.runs_on), None),
             on_worker=lambda worker: _note_worker(task, worker),

@@ -1,11 +1,9 @@
 """Which of a task's children may start next. It does no I/O, and its work for each child and dependency is constant."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-
-from networkx import DiGraph
 
 
 class Outcome(Enum):
@@ -29,21 +27,22 @@ class _Countdown:
 class ReadyQueue:
     """Tell it of children with `add` and `end`, then act on its `decisions`. Each of them must be ended in turn."""
 
-    def __init__(self, graph: "DiGraph[str]", limit: int | None = None) -> None:
-        """The graph may grow, by children that nothing depends on yet."""
-        self._graph, self._limit = graph, limit
+    def __init__(self, limit: int | None = None) -> None:
+        self._limit = limit
+        self._dependents: dict[str, list[str]] = {}  # of those that have not ended
         self.open: dict[str, _Countdown] = {}
         self.outcomes: dict[str, Outcome] = {}
         self._started: set[str] = set()
         self._to_start: deque[str] = deque()
         self._to_skip: deque[str] = deque()
 
-    def add(self, name: str, run_after: str, *, held: bool = False) -> None:
+    def add(self, name: str, depends_on: Sequence[str], run_after: str, *, held: bool = False) -> None:
         """A held child also waits for `release`."""
-        depends_on = self._graph.pred.get(name, ())
         self.open[name] = _Countdown(len(depends_on) + 1, run_after)
         for dependency in depends_on:
-            if dependency in self.outcomes and not self._count(name, self.outcomes[dependency]):
+            if dependency not in self.outcomes:
+                self._dependents.setdefault(dependency, []).append(name)
+            elif not self._count(name, self.outcomes[dependency]):
                 self.end(name, Outcome.FAILED)
         if not held:
             self.release(name)
@@ -55,7 +54,7 @@ class ReadyQueue:
         endings = [(name, outcome)]
         while endings:
             name, outcome = endings.pop()
-            dependents = () if name in self.outcomes else self._graph.succ.get(name, ())
+            dependents = self._dependents.pop(name, ())
             self.outcomes[name] = outcome
             self.open.pop(name, None)
             self._started.discard(name)

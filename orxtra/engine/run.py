@@ -1,5 +1,6 @@
 """A run in the memory of its owner, the process that holds its lock."""
 
+import asyncio
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
@@ -77,6 +78,7 @@ class Run(RunRecords):
         self.settings = self.root.state.get(SETTINGS, RunSettings())
         self.running: set[Task] = set()
         self.began: list[Task] = []  # each time that a task has begun or taken up an attempt, in order
+        self._unshared: list[Callable[[], None]] = []  # the writes that wait for `share_commit`
         self.stopping: Stop | None = None
         self.fault: BaseException | None = None
         self.second_interrupt = SecondInterrupt()
@@ -87,6 +89,25 @@ class Run(RunRecords):
         if settings != self.root.state.get(SETTINGS, RunSettings()):
             self.root.state[SETTINGS] = settings
         self.settings = settings
+
+    async def share_commit(self, write: Callable[[], None]) -> None:
+        """Store it in one commit with the others that are asked for in this turn of the loop, even if cancelled."""
+        self._unshared.append(write)
+        try:
+            await asyncio.sleep(0)
+        finally:
+            writes, self._unshared = self._unshared, []
+            if writes:
+                self._commit(writes)
+
+    def _commit(self, writes: list[Callable[[], None]]) -> None:
+        try:
+            with self.store.transaction():
+                for write in writes:
+                    write()
+        except Exception as fault:
+            self.abort(fault)  # at once, so that no other task goes on as if its write were stored
+            raise
 
     def stop(self, why: Stop) -> None:
         """Stop every task at once, so that nothing more starts."""

@@ -5,8 +5,6 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Self
 
-from networkx import DiGraph
-
 from orxtra.core.concurrency import run_shielded
 from orxtra.core.states import Phase, State
 from orxtra.engine.lifecycle import end
@@ -21,7 +19,7 @@ class Scheduler:
 
     def __init__(self, run: Run, parent: Task | None, *, limit: int | None = None, fail_fast: bool = False) -> None:
         self._run, self._parent, self._fail_fast = run, parent, fail_fast
-        self._queue = ReadyQueue(parent.graph if parent else DiGraph(), limit)
+        self._queue = ReadyQueue(limit)
         self._tasks = parent.children if parent else {run.root.name: run.root}
         self._in_line: set[Task] = set()
         self._running: set[Task] = set()
@@ -47,7 +45,7 @@ class Scheduler:
         added.sort(key=lambda task: task.phase is Phase.ENTRY)  # those already begun go on first
         for task in added:
             if not task.status.ended:
-                self._queue.add(task.name, task.spec.run_after, held=held)
+                self._queue.add(task.name, task.spec.depends_on, task.spec.run_after, held=held)
         for task in added:
             if task.status.ended:
                 self._note_ending(task)

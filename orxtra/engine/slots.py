@@ -28,6 +28,10 @@ class Slots:
     def closed(self) -> bool:
         return self._count == 0
 
+    @property
+    def in_use(self) -> int:
+        return len(self._holders)
+
     def is_held_by(self, task: Task) -> bool:
         return task in self._holders
 

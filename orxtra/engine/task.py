@@ -7,9 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
-
-from networkx import DiGraph
+from typing import TYPE_CHECKING, Any
 
 from orxtra.core.data import Json, as_text, plain, shorten, to_json
 from orxtra.core.errors import TaskError
@@ -30,6 +28,9 @@ from orxtra.store.runs import RunRow
 from orxtra.store.secrets import output_subject, source_subject
 from orxtra.store.store import Store
 from orxtra.store.tasks import Attempt, TaskRow
+
+if TYPE_CHECKING:
+    from networkx import DiGraph
 
 log = logging.getLogger(__name__)
 
@@ -119,7 +120,7 @@ class Task:
 
     @cached_property
     def graph(self) -> "DiGraph[str]":
-        """The dependencies among its children, by name. `tree` keeps it up to date."""
+        """The dependencies among its children, by name. `tree` drops it when they change."""
         return dependency_graph({name: child.spec.depends_on for name, child in self.children.items()})
 
     # Storing.
@@ -127,8 +128,9 @@ class Task:
     def stage(self, **columns: Any) -> None:
         """Change columns of the task's row. They are stored with the next `save` or `transition`."""
         self.staged.update(columns)
-        for name in IN_MEMORY.intersection(columns):
-            setattr(self.row, name, columns[name])
+        for name in columns:
+            if name in IN_MEMORY:
+                setattr(self.row, name, columns[name])
 
     def save(self, **columns: Any) -> None:
         if columns:

@@ -110,7 +110,7 @@ def remove_child(child: Task) -> None:
     """Take it out of the tree, and keep its rows as history."""
     assert child.parent
     del child.parent.children[child.name]
-    child.parent.graph.remove_nodes_from([child.name])
+    vars(child.parent).pop("graph", None)
     for each in (child, *child.descendants()):
         each.save(retired=True)
         child.run.size -= 1
@@ -170,8 +170,7 @@ def _as_task(run: RunRecords, stored: StoredTask, parent: Task | None) -> Task:
         parent.children[task.name] = task
         run.size += 1
         run.ended += task.status.ended
-        if task.spec.depends_on and "graph" in vars(parent):
-            parent.graph.add_edges_from((name, task.name) for name in task.spec.depends_on)
+        vars(parent).pop("graph", None)
     for child in stored.children.values():
         _as_task(run, child, task)
     return task

@@ -1,16 +1,23 @@
-"""The dependencies among the tasks of one group, as a networkx graph."""
+"""The dependencies among the tasks of one group, as a networkx graph.
+
+networkx takes a fifth of a start to import, so each function that has a question for it imports it.
+"""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-
-import networkx
+from typing import TYPE_CHECKING
 
 from orxtra.spec.report import SourceLocation
 
+if TYPE_CHECKING:
+    from networkx import DiGraph
 
-def dependency_graph(depends_on: Mapping[str, Sequence[str]]) -> "networkx.DiGraph[str]":
+
+def dependency_graph(depends_on: Mapping[str, Sequence[str]]) -> "DiGraph[str]":
     """Edges point the way that work flows. A task with no edge is left out, so a large fan-out costs nothing."""
-    graph: networkx.DiGraph[str] = networkx.DiGraph()
+    import networkx
+
+    graph: DiGraph[str] = networkx.DiGraph()
     graph.add_edges_from((before, name) for name, earlier in depends_on.items() for before in earlier)
     return graph
 
@@ -19,7 +26,7 @@ class Graph:
     """Answers the loader's questions about a group's dependencies."""
 
     def __init__(self, depends_on: Mapping[str, tuple[str, ...]]) -> None:
-        self.depends_on, self._graph = depends_on, dependency_graph(depends_on)
+        self.depends_on = depends_on
 
     def waits_for(self, task: str, other: str) -> bool:
         """Directly or through others. With a cycle, which is reported by itself, the answer is always yes."""
@@ -39,6 +46,8 @@ class Graph:
         """One path for each set of tasks that wait for each other. It ends where it began."""
         if self._is_acyclic:
             return
+        import networkx
+
         graph = self._graph.reverse()
         position = {name: index for index, name in enumerate(self.depends_on)}
         for component in networkx.strongly_connected_components(graph):
@@ -48,6 +57,8 @@ class Graph:
 
     def generations(self) -> list[list[str]]:
         """The tasks in steps: those of one step depend only on earlier steps, so they can run in parallel."""
+        import networkx
+
         step_of = {name: n for n, step in enumerate(networkx.topological_generations(self._graph)) for name in step}
         steps: list[list[str]] = [[] for _ in range(max(step_of.values(), default=0) + 1)]
         for name in self.depends_on:
@@ -55,7 +66,16 @@ class Graph:
         return steps
 
     @cached_property
+    def _graph(self) -> "DiGraph[str]":
+        return dependency_graph(self.depends_on)
+
+    @cached_property
     def _is_acyclic(self) -> bool:
+        position = {name: index for index, name in enumerate(self.depends_on)}
+        if all(position.get(before, -1) < position[name] for name in position for before in self.depends_on[name]):
+            return True  # each is written after all that it waits for
+        import networkx
+
         return networkx.is_directed_acyclic_graph(self._graph)
 
     @cached_property
@@ -66,8 +86,10 @@ class Graph:
     def _ancestors(self) -> dict[str, int]:
         return self._reachable(self._graph)
 
-    def _reachable(self, graph: "networkx.DiGraph[str]") -> dict[str, int]:
+    def _reachable(self, graph: "DiGraph[str]") -> dict[str, int]:
         """For each task, a bit for every task that leads to it. `networkx.ancestors` for each would be quadratic."""
+        import networkx
+
         found: dict[str, int] = {}
         for name in networkx.topological_sort(graph):
             found[name] = 0

@@ -1,7 +1,7 @@
 """The connection to the state file, and its transactions.
 
-Tables that are used for every task, event, message or worker poll use plain SQL. The others go through sqlite-utils
-(`Database.table`), which looks at the schema on each call.
+Tables that are used for every run, task, event, message or worker poll use plain SQL. The others go through
+sqlite-utils (`Database.table`), which looks at the schema on each call.
 """
 
 import logging

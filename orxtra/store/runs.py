@@ -112,14 +112,13 @@ class Runs:
                 declares_output=plan.root.action.output is not None,
             )
             SecretRecords(self._db).add_names(plan.secret_names)
-            definitions = self._db.table("definitions").delete_where("run_id = ?", [run_id])
-            definitions.insert_all(
-                {"run_id": run_id, "path": path, "text": text} for path, text in plan.definition.files.items()
-            )
+            self._db.execute("DELETE FROM definitions WHERE run_id = ?", [run_id])
+            for path, text in plan.definition.files.items():
+                self._db.insert("definitions", run_id=run_id, path=path, text=text)
 
     def definition(self, run: RunRow) -> Definition:
-        rows = self._db.table("definitions").rows_where("run_id = ?", [run.id])
-        return Definition(entry=run.entry, files={row["path"]: row["text"] for row in rows}, rehearsal=run.rehearsal)
+        rows = self._db.execute("SELECT path, text FROM definitions WHERE run_id = ?", [run.id]).fetchall()
+        return Definition(entry=run.entry, files=dict(rows), rehearsal=run.rehearsal)
 
     def update(self, run_id: str, **values: Any) -> None:
         encoded = {name: to_json(value) if name in JSON_COLUMNS else value for name, value in values.items()}

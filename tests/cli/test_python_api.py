@@ -91,6 +91,7 @@ def test_a_plain_command_loads_a_small_part_of_the_source(project):
     code, *loaded = project.start("-c", script, program=[sys.executable]).wait().stdout.split()
     ours = [name for name in loaded if name.partition(".")[0] == "orxtra"]
     assert code == "0" and len(ours) <= 120, "import what a plain run does not need inside the function that does"
+    assert "networkx" not in loaded
 
 
 def test_the_page_names_every_export_option_and_field():

@@ -6,7 +6,9 @@ from contextlib import closing
 
 import pytest
 
+from orxtra.core.errors import Unavailable
 from orxtra.service.operations import summaries
+from orxtra.store.database import Database
 from tests.support.crashing import crashes, see_through
 
 SHARES = 4
@@ -163,3 +165,20 @@ def test_a_kill_at_every_commit_in_turn(make_project, share):
         repeated = {line.partition(":")[0] for line, times in Counter(project.lines("log")).items() if times > 1}
         announced = {event.task for event in project.events("task.interrupted")}
         assert repeated <= in_flight & announced, project.folder.name
+
+
+def test_tasks_that_begin_together_share_a_commit_and_none_runs_if_that_fails(project, monkeypatch):
+    project.workflow('[[tasks]]\nname = "each"\nfor_each = [1, 2, 3]\ncommand = "echo {item} >> log"')
+    really_commit, begun = Database.commit, []
+
+    def commit(db):
+        if items := db.value("SELECT count(*) FROM tasks WHERE origin = 'item' AND state = 'active'"):
+            begun.append(items)
+            raise Unavailable("the disk is full")
+        really_commit(db)
+
+    with monkeypatch.context() as patch, pytest.raises(Unavailable):
+        patch.setattr(Database, "commit", commit)
+        project.run()
+    assert begun == [3] and not project.has("log")
+    assert project.resume().state == "completed" and sorted(project.lines("log")) == ["1", "2", "3"]

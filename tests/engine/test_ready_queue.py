@@ -1,12 +1,9 @@
 """The countdown alone, against a slow and obvious statement of the same rules."""
 
-from itertools import pairwise
-
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from orxtra.engine.ready_queue import Decision, Outcome, ReadyQueue
-from orxtra.spec.graph import dependency_graph
 
 
 @st.composite
@@ -38,12 +35,11 @@ def expected(graph):
 @given(graphs(), st.sampled_from([None, 1, 2]), st.randoms())
 def test_any_order_of_adding_and_ending_gives_the_same_result(graph, limit, random):
     outcomes, to_start = expected(graph)
-    edges = dependency_graph({name: task[0] for name, task in graph.items()})
-    schedule, unadded, running, started = ReadyQueue(edges, limit), random.sample(list(graph), len(graph)), [], []
+    schedule, unadded, running, started = ReadyQueue(limit), random.sample(list(graph), len(graph)), [], []
     while unadded or running:
         if unadded and (not running or random.random() < 0.7):
             name = unadded.pop()
-            schedule.add(name, graph[name][1])
+            schedule.add(name, *graph[name][:2])
         else:
             name = running.pop(random.randrange(len(running)))
             schedule.end(name, graph[name][2])
@@ -62,8 +58,8 @@ def test_any_order_of_adding_and_ending_gives_the_same_result(graph, limit, rand
 
 def test_a_long_chain_fails_without_recursion():
     names = list(map(str, range(20_000)))
-    schedule = ReadyQueue(dependency_graph({after: [before] for before, after in pairwise(names)}))
-    for name in names:
-        schedule.add(name, "success")
+    schedule = ReadyQueue()
+    for index, name in enumerate(names):
+        schedule.add(name, names[max(index - 1, 0) : index], "success")
     schedule.end("0", Outcome.FAILED)
     assert not schedule.open and list(schedule.decisions()) == []

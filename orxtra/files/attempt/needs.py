@@ -5,8 +5,6 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-import networkx
-
 from orxtra.core.states import Origin
 from orxtra.engine.context import AttemptContext, RunContext
 from orxtra.spec.agents import AgentSpec
@@ -86,6 +84,8 @@ class _ShownChanges:
         if not (self._named or self._asks) or task.row.origin is not Origin.PLAN or not (parent := task.parent):
             return False
         if self._asks and parent not in self._before_an_ask:
+            import networkx  # slow to import, and few runs ask
+
             graph = parent.children.graph
             asking = [name for name, child in parent.children.items() if name in graph and _has_ask(child.spec)]
             layers = networkx.bfs_layers(graph.reverse(copy=False), asking)
