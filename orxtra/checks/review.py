@@ -4,11 +4,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import ClassVar, Literal, TypeAlias, get_args
 
-from orxtra.agents.builtin.boundaries import Boundaries
 from orxtra.agents.builtin.briefing import sections
-from orxtra.agents.builtin.conversation import Conversation
 from orxtra.agents.builtin.hooks import NO_AGENT_HOOKS, AgentHooks
-from orxtra.agents.builtin.loop import Ending, converse
+from orxtra.agents.builtin.loop import Ending, consult
 from orxtra.agents.tools.talking import notes
 from orxtra.core.data import Json, as_text, find_json, shorten
 from orxtra.core.json_schema import SchemaNotApplied, schema_faults
@@ -70,17 +68,7 @@ class AgentCheck(CheckKind):
 
     async def evaluate(self, check_run: CheckRun, hooks: AgentHooks = NO_AGENT_HOOKS) -> CheckOutcome:
         task, key = check_run.task, CONVERSATION.of(check_run.key)
-        if kept := task.state.get(key):
-            conversation = Conversation(task, kept)
-        else:
-            # The run learns of secrets in the task's `env`, before anything is stored.
-            task.processes.environment(self.agent)
-            prompt = _prompt(check_run, self)
-            with task.state.transaction():
-                conversation = Conversation.start(task, self.agent, "reviewer")
-                conversation.begin_turn("review", prompt)
-                task.state[key] = conversation.id
-        ending = await converse(self.agent, conversation, Boundaries(task, VERDICT), read_only=True, hooks=hooks)
+        ending = await consult(task, key, self.agent, "reviewer", lambda: _prompt(check_run, self), hooks, VERDICT)
         return await _outcome(ending, self.block_threshold)
 
 

@@ -94,8 +94,7 @@ class RunAgent(TaskKind):
             agent = _as_built_in(agent)
         async with children_of(attempt) as children:
             _reopen_if_children_run_again(conversation, children)
-            tools = [each for each in delegation_tools(children, hooks) if agent.tools.allows(each.name)]
-            boundaries = TaskBoundaries(children, agent)
+            tools, boundaries = delegation_tools(children, hooks), TaskBoundaries(children, agent)
             ending = await converse(agent, conversation, boundaries, tools=tools, hooks=hooks)
         return ending.result
 

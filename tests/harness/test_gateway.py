@@ -8,8 +8,9 @@ from decimal import Decimal
 import aiohttp
 import pytest
 
-from orxtra.agents.outside import gateway as gateway_module
-from orxtra.agents.outside.gateway import Gateway, ProviderDown
+from orxtra.agents.models import faults
+from orxtra.agents.models.faults import ProviderDown
+from orxtra.agents.outside.gateway import Gateway
 from orxtra.agents.outside.interrupting import Halt
 from orxtra.core.errors import TaskError
 from orxtra.core.money import Tokens
@@ -61,7 +62,7 @@ def through_gateway(script, api="chat", *, budgeted=True, max_tokens=2000, **set
 
 @pytest.fixture(autouse=True)
 def no_backoff(monkeypatch):
-    monkeypatch.setattr(gateway_module, "BACKOFF", (0, 0, 0, 0))
+    monkeypatch.setattr(faults, "BACKOFF", (0, 0, 0, 0))
 
 
 @pytest.mark.parametrize("stream", [False, True])

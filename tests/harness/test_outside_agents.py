@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from orxtra.agents.outside import gateway
+from orxtra.agents.models import faults
 from orxtra.core.money import Tokens
 from orxtra.service.operations import inbox
 from orxtra.service.operations.logs import task_logs
@@ -224,7 +224,7 @@ def test_a_named_program_that_never_asks_the_gateway_has_gone_around_it(project,
 
 
 def test_a_provider_that_is_down_gives_way_to_the_next_and_then_suspends(project, model, outside, monkeypatch):
-    monkeypatch.setattr(gateway, "BACKOFF", ())
+    monkeypatch.setattr(faults, "BACKOFF", ())
     outside([execute("true"), Failure(503), say("Done.")])
     model.category("coder", ["openai/coder", model.serve("spare", [execute("true"), Failure(401)])])
     stopped = project.run()

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from orxtra.agents.builtin import providers
+from orxtra.agents.models import faults
 from orxtra.core.money import Tokens
 from tests.support.agent_tasks import task
 
@@ -72,7 +72,7 @@ def test_signatures_go_back_after_a_resume_and_thoughts_are_billed(project, gemi
 
 
 def test_unhappy_endings_are_paid_for_and_asked_again(project, gemini, monkeypatch):
-    monkeypatch.setattr(providers, "BACKOFF", (0.01,) * 4)
+    monkeypatch.setattr(faults, "BACKOFF", (0.01,) * 4)
     monkeypatch.setenv("GEMINI_API_KEY", "the-key-for-google-alone")
     unhappy = [answer(reason="MALFORMED_FUNCTION_CALL"), answer({"text": "I will"}, reason="UNEXPECTED_TOOL_CALL")]
     gemini.answers += [*unhappy, answer({"text": "I w"}, reason="NOT_YET_INVENTED"), answer({"text": "Done."})]

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from orxtra.agents.builtin import providers
+from orxtra.agents.models import faults
 from orxtra.core.errors import Refused
 from orxtra.core.money import Tokens
 from tests.support.agent_tasks import items, task
@@ -19,7 +19,7 @@ every_route = pytest.mark.parametrize("route", ROUTES)
 
 @pytest.fixture(autouse=True)
 def brief_backoff(monkeypatch):
-    monkeypatch.setattr(providers, "BACKOFF", (0.01,) * len(providers.BACKOFF))
+    monkeypatch.setattr(faults, "BACKOFF", (0.01,) * len(faults.BACKOFF))
 
 
 @every_route

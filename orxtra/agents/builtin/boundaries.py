@@ -59,15 +59,11 @@ class Boundaries:
         if progress.ending:
             raise TaskError("this call was not run, because the task had already ended")
         if self.strict and not progress.started and tool_name != "start_task":
-            raise TaskError(
-                f'this call was not run, because no task is active: call start_task("{self.task.row.name}")'
-            )
+            name = self.task.row.name
+            raise TaskError(f'this call was not run, because no task is active: call start_task("{name}")')
 
     async def end(self, context: ToolContext, summary: str, output: Json, *, failed: bool) -> str:
-        def note_ending() -> None:
-            context.conversation.progress.ending = {"summary": summary, "output": output, "failed": failed}
-
-        context.with_result(note_ending)
+        context.with_result(context.conversation.end_turn, summary, output, failed=failed)
         return "Ended."
 
 

@@ -55,8 +55,7 @@ async def conversation_for_attempt(
     task: AttemptContext, agent: AgentSpec, prompt: Template, hooks: AgentHooks, role: Role = "worker"
 ) -> Conversation:
     """After a failed post-check the conversation goes on. After any other failure a new one begins."""
-    turn, kept = f"attempt {task.row.attempt_number}", task.state.get(CONVERSATION)
-    conversation = Conversation(task, kept) if kept else None
+    turn, conversation = f"attempt {task.row.attempt_number}", Conversation.kept(task, CONVERSATION)
     if conversation and conversation.progress.turn == turn:
         return conversation
 
@@ -73,7 +72,7 @@ async def conversation_for_attempt(
         else:
             task.children.retire([child.row.name for child in delegated(task)])
             rules = _rules(task, agent) if role == "worker" else ""
-            conversation = Conversation.start(task, agent, role, "" if agent.harness else rules)
+            conversation = Conversation.start(task, CONVERSATION, agent, role, "" if agent.harness else rules)
             parts = [text, *instructions, *(refinement(task, text) if task.spec.context_refinement else ())]
             parts += sections(("Rules", rules if agent.harness else None))  # a program keeps its own system prompt
             if previous:
@@ -82,26 +81,27 @@ async def conversation_for_attempt(
             parts.append(
                 f'Call start_task("{task.row.name}") before any other tool, and end_task when you have finished.'
             )
-        task.state[CONVERSATION], task.state[LAST_PROMPT] = conversation.id, digest
+        task.state[LAST_PROMPT] = digest
         conversation.begin_turn(turn, "\n\n".join(parts))
     return conversation
 
 
 def _rules(task: AttemptContext, agent: AgentSpec) -> str:
     """What is guarded, and the honest ways out. With nothing guarded, `end_task` tells a built-in agent enough."""
+    checks = [check for each in task.lineage() for check in each.spec.postchecks]
     policy = policy_of(task)
     rules = [f"Change only files that match: {', '.join(globs)}" for globs in policy.write_paths]
     for each in policy.protect:
         kept = [*each.globs, "the test runner's settings", *(["the test files that exist now"] if each.tests else ())]
         exceptions = f"; except {', '.join(each.exempt)}" if each.exempt else ""
         rules.append(f"Leave these as they are: {', '.join(kept)}{exceptions}")
-    if any(check.kind == "tests" for each in task.lineage() for check in each.spec.postchecks):
+    if any(check.kind == "tests" for check in checks):
         rules.append(BY_THE_TESTS)
     found = (each.state.get(FOUND_COMMAND) for each in task.lineage())
     rules += (f"The tests are run with `{command}`." for command in found if command)
-    if any(check.prove for each in task.lineage() for check in each.spec.postchecks):
+    if any(check.prove for check in checks):
         rules.append("A test must show your change: it fails without it, and passes with it. If none does, add one.")
-    if not (rules or agent.harness or any(each.spec.postchecks for each in task.lineage())):
+    if not (rules or agent.harness or checks):
         return ""
     if defining := [path for path in sorted({*policy.definition, *policy.check_code}) if (task.folder / path).exists()]:
         rules.append(f"Leave alone the files that define and check this task: {', '.join(defining[:MOST_NAMED])}")

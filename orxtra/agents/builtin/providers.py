@@ -1,16 +1,15 @@
 """One reply for an agent, whatever its providers do: retries, fallback, and a reservation around each request."""
 
 import asyncio
-import random
 import time
-from collections import defaultdict
-from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import TypeAlias
 
 from orxtra.agents.models import prices
+from orxtra.agents.models.faults import ProviderDown, with_retries
 from orxtra.agents.models.interface import (
     Denied,
     Fault,
@@ -36,151 +35,98 @@ from orxtra.engine.context import AttemptContext, RunContext
 from orxtra.spec.agents import SCRIPTED, AgentSpec, ModelSpec
 
 LONGEST_HOLD = 300  # beyond this, a fallback or a later resume serves better than waiting
-
-BACKOFF = (0.5, 1, 2, 4)  # between the five tries
 PASSED_OVER_FOR = 60  # a model that was given up on is the last choice for this long
 
 Record: TypeAlias = Callable[[Reply, Spending], None]
-Route: TypeAlias = tuple[ModelSpec, WireFormat | None]
 
 
-class RateLimiter:
-    def __init__(self, max_concurrency: int | None) -> None:
-        self._permits = asyncio.Semaphore(max_concurrency or 1 << 30)
-        self._inside: set[AttemptContext] = set()
-        self._opens_at = 0.0
-
-    def hold_back(self, seconds: float | None) -> None:
-        if seconds:
-            self._opens_at = max(self._opens_at, time.monotonic() + seconds)
-
-    @asynccontextmanager
-    async def admitted(
-        self, task: AttemptContext, reserve: Callable[[], AbstractAsyncContextManager[Reservation]]
-    ) -> AsyncIterator[Reservation]:
-        """A permit and a reservation together. Neither is held while waiting for the other.
-
-        A permit kept by a task that is out of money would block the rest for ever, and a reservation kept in the
-        queue would be booked after a crash although nothing was sent.
-        """
-        while True:
-            await self._wait_until_open(task)
+async def with_fallback(
+    task: AttemptContext, models: Callable[[], Iterable[ModelSpec]], use: Callable[[ModelSpec], Awaitable[None]]
+) -> None:
+    """Use each model in turn, until one does not raise `ProviderDown`. With none left, the task waits for a resume."""
+    while True:
+        task.result.set_text(error=None)  # of an earlier wait for a provider
+        troubles = []
+        for model in models():
             try:
-                await self._enter(task)
-                # This runs only if the reservation has to wait.
-                leaving = asyncio.get_running_loop().call_soon(self._leave, task)
-                async with reserve() as reservation:
-                    leaving.cancel()
-                    if time.monotonic() >= self._opens_at and (task in self._inside or not self._permits.locked()):
-                        await self._enter(task)
-                        yield reservation
-                        return
-            finally:
-                self._leave(task)
-
-    async def _wait_until_open(self, task: AttemptContext) -> None:
-        while (left := self._opens_at - time.monotonic()) > 0:
-            if left > LONGEST_HOLD:
-                raise Denied(f"it asks for no requests in the next {left:.0f} s")
-            await task.waits.until_time(time.time() + left)
-
-    async def _enter(self, task: AttemptContext) -> None:
-        if task in self._inside:
-            return
-        if not self._permits.locked():
-            await self._take_permit(task)
-            return
-        with task.waits.clocks_stopped():  # the time in the queue is not the task's
-            async with task.waits.slot_released():
-                await self._take_permit(task)
-
-    async def _take_permit(self, task: AttemptContext) -> None:
-        await self._permits.acquire()
-        self._inside.add(task)
-
-    def _leave(self, task: AttemptContext) -> None:
-        if task in self._inside:
-            self._inside.remove(task)
-            self._permits.release()
+                return await use(model)
+            except ProviderDown as down:
+                troubles.append(str(down))
+                task.warn(str(down))
+        task.result.set_text(error="\n".join(troubles))
+        await task.waits.until(Reason.PROVIDER, lambda: False)
 
 
-class Providers:
-    """One for each run: `run.shared(Providers)`."""
+async def ask(task: AttemptContext, agent: AgentSpec, request: Request, record: Record) -> None:
+    """`record` stores the reply, inside the transaction that books its cost.
 
-    def __init__(self, run: RunContext) -> None:
-        self._run = run
-        self._limiters: dict[ModelSpec, RateLimiter] = {}
-        self._connections: dict[Route, Model] = {}
-        self._connecting: dict[Route, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._passed_over_until: dict[ModelSpec, float] = defaultdict(float)
+    Raises `TooLong`, or `TaskError` for any other invalid request.
+    """
+    provider = task.run.shared(providers)
+
+    def models() -> list[ModelSpec]:
+        return sorted(agent.models, key=lambda model: provider(model).passed_over_until > time.monotonic())
+
+    await with_fallback(task, models, lambda model: provider(model).ask(task, agent, request, record))
+
+
+def providers(run: RunContext) -> Callable[[ModelSpec], "Provider"]:
+    return cache(partial(Provider, run))
+
+
+class Provider:
+    """One model, as all the tasks of a run share it."""
+
+    def __init__(self, run: RunContext, model: ModelSpec) -> None:
+        self._run, self._model = run, model
+        self._connections: dict[WireFormat | None, Model] = {}
+        self._connecting = asyncio.Lock()
+        self._permits = asyncio.Semaphore(model.max_concurrency or 1 << 30)
+        # Outside agents have their own, since a built-in one waits for its task's slot while it holds a permit.
+        self.gateway_permits = asyncio.Semaphore(model.max_concurrency or 1 << 30)
+        self._inside: set[AttemptContext] = set()  # those that hold a permit
+        self._opens_at = self.passed_over_until = 0.0
         self._sync: asyncio.Task[None] | None = None
 
-    async def reply(self, task: AttemptContext, agent: AgentSpec, request: Request, record: Record) -> Reply:
-        """`record` stores the reply, inside the transaction that books its cost.
+    async def ask(self, task: AttemptContext, agent: AgentSpec, request: Request, record: Record) -> None:
+        async def pause(fault: Transient, seconds: float) -> None:
+            if (fault.retry_after or 0) <= 0:  # otherwise `_admitted` holds it back
+                await task.waits.until_time(time.time() + seconds)
 
-        Raises `TooLong`, or `TaskError` for any other invalid request. With no model left, the task waits for a resume.
-        """
-        while True:
-            task.result.set_text(error=None)  # of an earlier wait for a provider
-            troubles = []
-            for model in sorted(agent.models, key=lambda each: self._passed_over_until[each] > time.monotonic()):
-                try:
-                    return await self._ask(task, agent, model, request, record)
-                except TooLong:
-                    raise
-                except Invalid as fault:
-                    raise TaskError(f"{model.id}: {fault}", final=isinstance(fault, SafetyStop)) from fault
-                except (Transient, Denied) as fault:
-                    self._passed_over_until[model] = time.monotonic() + PASSED_OVER_FOR
-                    troubles.append(f"{model.id} is unavailable: {fault}")
-                    task.warn(troubles[-1])
-            task.result.set_text(error="\n".join(troubles))
-            await task.waits.until(Reason.PROVIDER, lambda: False)
-
-    async def _ask(
-        self, task: AttemptContext, agent: AgentSpec, model: ModelSpec, request: Request, record: Record
-    ) -> Reply:
+        model, send = self._model, partial(self._send, task, agent, record)
         request = replace(request, max_tokens=output_limit(request, model))
         try:
-            return await self._with_retries(task, agent, model, request, record)
-        except StaleReasoning:
-            # Claude binds its thinking to all that came before, which changes when old results are left out.
-            return await self._with_retries(task, agent, model, replace(request, reset_reasoning=True), record)
-
-    async def _with_retries(
-        self, task: AttemptContext, agent: AgentSpec, model: ModelSpec, request: Request, record: Record
-    ) -> Reply:
-        for seconds in BACKOFF:
             try:
-                return await self._once(task, agent, model, request, record)
-            except Transient as fault:
-                if (fault.retry_after or 0) <= 0:  # otherwise the rate limiter holds it back
-                    jittered = seconds * random.uniform(0.75, 1.25)
-                    await task.waits.until_time(time.time() + jittered)
-        return await self._once(task, agent, model, request, record)
+                await with_retries(partial(send, request), pause)
+            except StaleReasoning:
+                # Claude binds its thinking to all that came before, which changes when old results are left out.
+                await with_retries(partial(send, replace(request, reset_reasoning=True)), pause)
+        except TooLong:
+            raise
+        except Invalid as fault:
+            raise TaskError(f"{model.id}: {fault}", final=isinstance(fault, SafetyStop)) from fault
+        except (Transient, Denied) as fault:
+            self.passed_over_until = time.monotonic() + PASSED_OVER_FOR
+            raise ProviderDown(model.id, fault) from fault
 
-    async def _once(
-        self, task: AttemptContext, agent: AgentSpec, model: ModelSpec, request: Request, record: Record
-    ) -> Reply:
-        connection = await self._connection(task, model, direct_format(model, request.params))
-        limiter = self._limiters.get(model) or self._limiters.setdefault(model, RateLimiter(model.max_concurrency))
+    async def _send(self, task: AttemptContext, agent: AgentSpec, record: Record, request: Request) -> None:
+        model = self._model
+        connection = await self._connection(task, direct_format(model, request.params))
         worst = prices.highest_cost(model, Tokens(most_input(request, model.id), request.max_tokens), request.params)
-        async with limiter.admitted(task, lambda: task.budget.reserve(agent, model.id, worst)) as reservation:
+        async with self._admitted(task, agent, worst) as reservation:
             try:
                 reply = (await connection.reply(request)).masked(self._run.secrets.mask)
             except Fault as fault:
-                limiter.hold_back(fault.retry_after)
+                self._opens_at = max(self._opens_at, time.monotonic() + (fault.retry_after or 0))
                 if spent := prices.charge(model, request.params, fault, worst):
                     reservation.settle(spent)
                 raise
-            reply = replace(reply, reset_reasoning=True) if request.reset_reasoning else reply
             spent = prices.charge(model, request.params, reply, worst) or worst
             with task.state.transaction():
                 reservation.settle(spent)
-                record(reply, spent)
+                record(replace(reply, reset_reasoning=True) if request.reset_reasoning else reply, spent)
         if spent.known_cost or spent.unpriced:
             await self._on_disk()
-        return reply
 
     async def _on_disk(self) -> None:
         """Wait until all that is stored would survive a power cut. The replies of one turn of the loop share a sync."""
@@ -192,15 +138,57 @@ class Providers:
         self._sync = self._sync or asyncio.create_task(sync())
         await run_shielded(self._sync)
 
-    async def _connection(self, task: AttemptContext, model: ModelSpec, wire: WireFormat | None) -> Model:
-        key = (model, wire)
-        if key not in self._connections:
+    async def _connection(self, task: AttemptContext, wire: WireFormat | None) -> Model:
+        if wire not in self._connections:
             with task.waits.clocks_stopped():  # the seconds that importing litellm takes are not the task's
-                async with self._connecting[key]:
-                    if key not in self._connections:
-                        self._connections[key] = await connect(model, wire)
-                        self._run.cleanup.push_async_callback(self._connections[key].close)
-        return self._connections[key]
+                async with self._connecting:
+                    if wire not in self._connections:
+                        self._connections[wire] = await connect(self._model, wire)
+                        self._run.cleanup.push_async_callback(self._connections[wire].close)
+        return self._connections[wire]
+
+    @asynccontextmanager
+    async def _admitted(self, task: AttemptContext, agent: AgentSpec, worst: Spending) -> AsyncIterator[Reservation]:
+        """A permit and a reservation together. Neither is held while waiting for the other.
+
+        A permit kept by a task that is out of money would block the rest for ever, and a reservation kept in the
+        queue would be booked after a crash although nothing was sent.
+        """
+        while True:
+            while (left := self._opens_at - time.monotonic()) > 0:
+                if left > LONGEST_HOLD:
+                    raise Denied(f"it asks for no requests in the next {left:.0f} s")
+                await task.waits.until_time(time.time() + left)
+            try:
+                await self._enter(task)
+                # This runs only if the reservation has to wait.
+                leaving = asyncio.get_running_loop().call_soon(self._leave, task)
+                async with task.budget.reserve(agent, self._model.id, worst) as reservation:
+                    leaving.cancel()
+                    if time.monotonic() >= self._opens_at and (task in self._inside or not self._permits.locked()):
+                        await self._enter(task)
+                        yield reservation
+                        return
+            finally:
+                self._leave(task)
+
+    async def _enter(self, task: AttemptContext) -> None:
+        if task in self._inside:
+            return None
+        if not self._permits.locked():
+            return await self._take_permit(task)
+        with task.waits.clocks_stopped():  # the time in the queue is not the task's
+            async with task.waits.slot_released():
+                return await self._take_permit(task)
+
+    async def _take_permit(self, task: AttemptContext) -> None:
+        await self._permits.acquire()
+        self._inside.add(task)
+
+    def _leave(self, task: AttemptContext) -> None:
+        if task in self._inside:
+            self._inside.remove(task)
+            self._permits.release()
 
 
 async def connect(model: ModelSpec, wire: WireFormat | None) -> Model:

@@ -1,17 +1,22 @@
-"""What a provider's error means for the request, and the limits on waiting for a reply and reading it."""
+"""What a provider's error means for the request, when to try again, and the limits on waiting for a reply."""
 
 import json
 import math
+import random
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from typing import TypeVar
 
 from orxtra.agents.models.interface import Denied, Fault, Invalid, SafetyStop, StaleReasoning, TooLong, Transient
 from orxtra.core.data import Json, parse_json, shorten
 from orxtra.core.limits import MIB
 
+T = TypeVar("T")
+
+BACKOFF = (0.5, 1, 2, 4)  # between the five tries
 SILENCE_TIMEOUT = 600.0
 REPLY_TIMEOUT = 7200.0
 MAX_REPLY_BYTES = 128 * MIB  # a stream of 128,000 tokens, each in its own event, is about 40 MB
@@ -46,6 +51,23 @@ STATUSES = {
     "not_found_error": 404,
     "request_too_large": 413,
 }
+
+
+class ProviderDown(Exception):
+    """A model cannot be used until some time has passed or a person has acted."""
+
+    def __init__(self, model_id: str, fault: Fault | None) -> None:
+        super().__init__(f"{model_id} is unavailable: {fault}")
+
+
+async def with_retries(send: Callable[[], Awaitable[T]], pause: Callable[[Transient, float], Awaitable[None]]) -> T:
+    """`pause` comes between the tries. It is given the fault, and the seconds to wait if the provider names none."""
+    for seconds in BACKOFF:
+        try:
+            return await send()
+        except Transient as fault:
+            await pause(fault, seconds * random.uniform(0.75, 1.25))
+    return await send()
 
 
 def from_response(status: int, content: str, headers: Mapping[str, str]) -> Fault:

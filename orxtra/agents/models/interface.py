@@ -5,10 +5,11 @@ order. That place is all that ties a result to its call.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import Any, Protocol, TypeAlias
 
-from orxtra.core.data import Json, plain
+from orxtra.core.data import Json, parse_json, plain
 from orxtra.core.money import Tokens
 
 
@@ -25,6 +26,12 @@ class Call:
     arguments: str  # as the model wrote them, so perhaps not JSON
     id: str = ""  # the provider's, which may be missing or repeat
     extras: dict[str, Json] = field(default_factory=dict)
+
+    def parsed(self) -> Json:
+        """Its arguments. Broken JSON stays text."""
+        with suppress(ValueError):
+            return parse_json(self.arguments.strip() or "{}")
+        return self.arguments
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,26 +51,16 @@ class Reply:
 
     def as_json(self) -> dict[str, Json]:
         """All that the conversation needs of it, less the fields that are empty."""
-        fields = {
-            "model": self.model,
-            "text": self.text,
-            "calls": [_call_as_json(call) for call in self.calls],
-            "cut_off": self.cut_off,
-            "filtered": self.filtered,
-            "refused": self.refused,
-            "tokens": self.tokens and plain(self.tokens),
-            "extras": self.extras,
-            "layout": list(self.layout),
-            "reset_reasoning": self.reset_reasoning,
-        }
-        return {name: value for name, value in fields.items() if value}
+        stored = {field.name: getattr(self, field.name) for field in fields(self) if field.compare}
+        stored |= {"calls": list(map(plain, self.calls)), "tokens": self.tokens and plain(self.tokens)}
+        return {name: value for name, value in stored.items() if value}
 
     @classmethod
     def from_json(cls, data: dict[str, Json]) -> "Reply":
         calls = tuple(Call(**call) for call in data.get("calls", ()))
         tokens = Tokens(**data["tokens"]) if "tokens" in data else None
-        fields: dict[str, Json] = {**data, "calls": calls, "tokens": tokens, "layout": tuple(data.get("layout", ()))}
-        return cls(**fields)
+        given: dict[str, Json] = {**data, "calls": calls, "tokens": tokens, "layout": tuple(data.get("layout", ()))}
+        return cls(**given)
 
     def masked(self, mask: Callable[[str], str]) -> "Reply":
         """With secrets hidden, except in the blocks that the provider signed and would refuse if they changed."""
@@ -111,6 +108,7 @@ class Model(Protocol):
     async def close(self) -> None: ...
 
 
+@dataclass(eq=False)
 class Fault(Exception):
     """A request got no usable reply.
 
@@ -118,20 +116,12 @@ class Fault(Exception):
     provider may have done the work.
     """
 
-    def __init__(
-        self,
-        message: str,
-        *,
-        maybe_billed: bool = False,
-        tokens: Tokens | None = None,
-        served: dict[str, str] | None = None,
-        retry_after: float | None = None,
-    ) -> None:
-        super().__init__(message)
-        self.maybe_billed = maybe_billed
-        self.tokens = tokens
-        self.served = served or {}
-        self.retry_after = retry_after
+    message: str
+    _: KW_ONLY
+    maybe_billed: bool = False
+    tokens: Tokens | None = None
+    served: dict[str, str] = field(default_factory=dict)
+    retry_after: float | None = None
 
 
 class Transient(Fault):
@@ -156,12 +146,6 @@ class TooLong(Invalid):
 
 class StaleReasoning(Invalid):
     """The provider refuses the reasoning of an earlier reply, most often because what came before it has changed."""
-
-
-def _call_as_json(call: Call) -> dict[str, Json]:
-    return {"name": call.name, "arguments": call.arguments, "id": call.id} | (
-        {"extras": call.extras} if call.extras else {}
-    )
 
 
 def _masked(data: Json, mask: Callable[[str], str]) -> Json:

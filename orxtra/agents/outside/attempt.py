@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING
 from orxtra.agents.builtin.conversation import Conversation
 from orxtra.agents.builtin.hooks import AgentHooks
 from orxtra.agents.builtin.last_message import GaveUp, blocked_reason, note_dispute, without_objections
+from orxtra.agents.builtin.providers import with_fallback
 from orxtra.agents.models.routing import KEY_VARIABLES, key_variables
 from orxtra.agents.outside.activity import QuotaUsedUp
-from orxtra.agents.outside.gateway import Gateway, ProviderDown
+from orxtra.agents.outside.gateway import Gateway
 from orxtra.agents.outside.interrupting import Halt, WaitsInTurn
 from orxtra.agents.outside.launch import GatewayAccess, ProgramLaunch, launch_of
 from orxtra.agents.outside.metering import REPORTED_COST, TaskMeter
@@ -26,7 +27,6 @@ from orxtra.agents.outside.transcript import Recorder
 from orxtra.core.errors import TaskError
 from orxtra.core.inbox import InboxItem
 from orxtra.core.money import Spending
-from orxtra.core.states import Reason
 from orxtra.engine.budgets import BudgetShort
 from orxtra.engine.context import AttemptContext
 from orxtra.engine.state import Lifetime, StateKey
@@ -71,7 +71,7 @@ class ProgramStart:
 async def run_outside_agent(
     task: AttemptContext, agent: AgentSpec, conversation: Conversation, hooks: AgentHooks
 ) -> None:
-    await _Attempt(task, agent, conversation, hooks).run()
+    await with_fallback(task, lambda: agent.models, _Attempt(task, agent, conversation, hooks).run_with)
 
 
 class _Attempt:
@@ -82,21 +82,7 @@ class _Attempt:
         self.permissions = Permissions(task, agent)
         self.meter = TaskMeter(task, agent, conversation, self.recorder, hooks, self.waits)
 
-    async def run(self) -> None:
-        task = self.task
-        while True:
-            task.result.set_text(error=None)  # of an earlier wait for a provider
-            troubles = []
-            for model in self.agent.models:
-                try:
-                    return await self._run_with(model)
-                except ProviderDown as down:
-                    troubles.append(str(down))
-                    task.warn(troubles[-1])
-            task.result.set_text(error="\n".join(troubles))
-            await task.waits.until(Reason.PROVIDER, lambda: False)
-
-    async def _run_with(self, model: ModelSpec) -> None:
+    async def run_with(self, model: ModelSpec) -> None:
         task = self.task
         while True:
             answers = await self.permissions.answer_left_over()
@@ -144,8 +130,7 @@ class _Attempt:
             self.task.result.set_output(without_objections(message), cut=transcript.stdout.cut)
         with self.task.state.transaction():
             note_dispute(self.task, message)
-            self.conversation.progress.ending = {"summary": "", "output": None}  # so a failed check comes back to it
-            self.conversation.save_progress()
+            self.conversation.end_turn()  # so a failed check comes back to it
             self.task.result.finish_work()
 
     @asynccontextmanager

@@ -6,12 +6,12 @@ every program stop, so a request that cannot go on is left unanswered, and `halt
 
 import asyncio
 import hmac
-import random
 import secrets
 import socket
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Protocol, Self, TypeAlias
 
 import aiohttp
@@ -20,6 +20,7 @@ from pydantic_core import from_json
 
 from orxtra.agents.models import catalog, faults, prices
 from orxtra.agents.models.direct import Client, error_text, network_fault
+from orxtra.agents.models.faults import ProviderDown
 from orxtra.agents.models.interface import Denied, Fault, Invalid, Reply, SafetyStop, Transient
 from orxtra.agents.models.routing import CHAT, MESSAGES, RESPONSES, Endpoint, endpoint
 from orxtra.agents.models.wire.base import WRONG_SHAPE, ReplyReader, WireFormat
@@ -38,7 +39,6 @@ PATHS: dict[str, dict[str, WireFormat]] = {
     "openai": {"/v1/chat/completions": CHAT, "/v1/responses": RESPONSES},
 }
 MAX_REQUEST_BYTES = 64 * MIB
-BACKOFF = (0.5, 1, 2, 4)  # between the five tries
 LONGEST_RETRY_AFTER = 120  # programs give up on a request after a few minutes of silence
 DRAIN_TIMEOUT = 60
 
@@ -67,10 +67,6 @@ class Meter(Protocol):
 
     def reserve(self, model: ModelSpec, worst: Spending) -> AbstractAsyncContextManager[Settle]:
         """Hold room for one request, which costs nothing unless it is settled or cancelled. An error is a halt."""
-
-
-class ProviderDown(Exception):
-    """The agent's model cannot be used until some time has passed or a person has acted."""
 
 
 class Gateway:
@@ -177,12 +173,12 @@ class Gateway:
             self._note_refusal(model, bounded, message)
             return _error(400, "invalid_request_error", message)
         try:
-            return await self._with_retries(request, model, bounded)
+            return await faults.with_retries(partial(self._once, request, model, bounded), _pause)
         except SafetyStop as stop:  # the program might send the conversation again
             raise TaskError(f"{model.id}: {stop}", final=True) from stop
         except (Transient, Denied) as fault:
             if model is self._model:
-                raise ProviderDown(f"{model.id} is unavailable: {fault}") from fault
+                raise ProviderDown(model.id, fault) from fault
             self._note_refusal(model, bounded, f"{model.id} is unavailable")
             # The provider's own words may quote the key.
             return _error(400, "invalid_request_error", f"{model.id} is unavailable")
@@ -193,18 +189,6 @@ class Gateway:
             raise TypeError("`model` must be a string")
         self._named.add(name)
         return self._known.get(name) or ModelSpec(provider=self._model.provider, name=name)
-
-    async def _with_retries(
-        self, request: web.BaseRequest, model: ModelSpec, bounded: BoundedRequest
-    ) -> web.StreamResponse:
-        for seconds in BACKOFF:
-            try:
-                return await self._once(request, model, bounded)
-            except Transient as fault:
-                if (fault.retry_after or 0) > LONGEST_RETRY_AFTER:
-                    raise
-                await asyncio.sleep(max(fault.retry_after or 0, seconds * random.uniform(0.75, 1.25)))
-        return await self._once(request, model, bounded)
 
     async def _once(self, request: web.BaseRequest, model: ModelSpec, bounded: BoundedRequest) -> web.StreamResponse:
         while True:
@@ -267,8 +251,8 @@ class Gateway:
         """The program sees these, and asks again by itself."""
         if model is self._model and not isinstance(fault, Invalid):
             self._broken_replies = self._broken_replies + 1 if fault else 0
-            if self._broken_replies > len(BACKOFF) or isinstance(fault, Denied):
-                self._halt.report(ProviderDown(f"{model.id} is unavailable: {fault}"))
+            if self._broken_replies > len(faults.BACKOFF) or isinstance(fault, Denied):
+                self._halt.report(ProviderDown(model.id, fault))
 
     async def _count_tokens(self, request: web.BaseRequest, content: bytes) -> web.Response:
         with suppress(aiohttp.ClientError, TimeoutError):  # programs fall back on an estimate of their own
@@ -284,6 +268,12 @@ class Gateway:
         return await self._client.post(
             replace(target, url=address + suffix + mark + query), content, headers, request.query
         )
+
+
+async def _pause(fault: Transient, seconds: float) -> None:
+    if (fault.retry_after or 0) > LONGEST_RETRY_AFTER:
+        raise fault
+    await asyncio.sleep(max(fault.retry_after or 0, seconds))
 
 
 async def _relay(

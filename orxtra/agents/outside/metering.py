@@ -1,38 +1,24 @@
 """Books a program's spending: each request that passes the gateway, or what it reports under a subscription."""
 
-import asyncio
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from decimal import Decimal
 
-from orxtra.agents.builtin import events
 from orxtra.agents.builtin.conversation import Conversation
 from orxtra.agents.builtin.hooks import AgentHooks
-from orxtra.agents.builtin.loop import refuse_past_limits
+from orxtra.agents.builtin.providers import providers
 from orxtra.agents.models.interface import Reply
 from orxtra.agents.outside.gateway import Charge, Settle
 from orxtra.agents.outside.interrupting import WaitsInTurn
 from orxtra.agents.outside.transcript import Recorder
 from orxtra.core.errors import TaskError
 from orxtra.core.money import NOTHING_SPENT, ZERO, Spending, Tokens
-from orxtra.engine.context import AttemptContext, RunContext
+from orxtra.engine.context import AttemptContext
 from orxtra.engine.state import Lifetime, StateKey
 from orxtra.spec.agents import AgentSpec, ModelSpec
 
 REPORTED_COST = StateKey("harness.reported_cost", str, Lifetime.TASK)  # the session's total, as far as it is booked
-
-
-class ConcurrencyLimits:
-    """One for each run. Built-in agents have their own, since they wait for a task's slot while they hold a place."""
-
-    def __init__(self, run: RunContext) -> None:
-        self._places: dict[ModelSpec, asyncio.Semaphore] = {}
-
-    def place(self, model: ModelSpec) -> AbstractAsyncContextManager[None]:
-        if model.max_concurrency is None:
-            return nullcontext()
-        return self._places.setdefault(model, asyncio.Semaphore(model.max_concurrency))
 
 
 @dataclass(frozen=True)
@@ -49,13 +35,12 @@ class TaskMeter:
 
     @asynccontextmanager
     async def reserve(self, model: ModelSpec, worst: Spending) -> AsyncIterator[Settle]:
-        task, agent, progress = self.task, self.agent, self.conversation.progress
+        task, agent = self.task, self.agent
         await self.waits.run(lambda: self.hooks.before_request(task))
 
         def settle(charge: Charge) -> None:
             spent = charge.spent
-            progress.steps += 1
-            progress.tokens += spent.tokens.input + spent.tokens.output
+            self.conversation.count_step(spent)
             with task.state.transaction():  # if a power cut loses it, the reservation is booked at its worst case
                 reservation.settle(spent)
                 self.conversation.save_progress()
@@ -63,11 +48,11 @@ class TaskMeter:
                 if agent.harness and agent.harness.protocol == "command":
                     self.recorder.exchanged(charge.request, charge.reply)
 
-        async with task.run.shared(ConcurrencyLimits).place(model):
-            refuse_past_limits(agent, progress)
-            self.recorder.refuse_loop()
+        async with task.run.shared(providers)(model).gateway_permits:
+            self.conversation.refuse_past_limits(agent)
+            self.recorder.repeats.refuse_loop()
             async with task.budget.reserve(agent, model.id, worst, suspend=False) as reservation:
-                events.about_to(task, agent, progress.steps + 1, None)
+                self.conversation.announce_request()
                 yield settle
 
     @asynccontextmanager
@@ -94,4 +79,4 @@ class TaskMeter:
 
     def _announce(self, reply: Reply, spent: Spending) -> None:
         masked = reply.masked(self.task.run.secrets.mask)
-        events.replied(self.task, self.agent, self.conversation.progress.steps, masked, spent)
+        self.conversation.announce_reply(masked, spent)

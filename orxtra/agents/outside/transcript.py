@@ -4,9 +4,8 @@ import json
 from collections.abc import Callable, Iterator
 from decimal import Decimal
 
-from orxtra.agents.builtin import events
 from orxtra.agents.builtin.conversation import Conversation
-from orxtra.agents.builtin.repeats import RecentCalls, refuse_loop
+from orxtra.agents.builtin.repeats import Repeats
 from orxtra.agents.models.interface import Call, Reply
 from orxtra.agents.outside.activity import LONGEST_OUTPUT, ToolCall
 from orxtra.core.data import Json, as_text, shorten
@@ -24,7 +23,7 @@ class Recorder:
         self._task, self._agent, self._conversation = task, agent, conversation
         self._secrets = task.run.secrets
         self._unanswered: dict[str, Call] = {}
-        self._recent, self._most_repeated = RecentCalls(), (0, "")
+        self.repeats = Repeats(enabled=agent.loop_detection)
         self._changes: set[str] = set()  # the digests of the calls that have changed files
         self.before_call: Callable[[], None] = lambda: None  # may raise, to end the turn
         self.last_text = ""
@@ -46,13 +45,9 @@ class Recorder:
         # It cannot be warned in mid-turn, so a command that it repeats after each new edit must not count.
         if call.kind in CHANGING_FILES and not failed and call.digest not in self._changes:
             self._changes.add(call.digest)
-            self._recent = RecentCalls()
-        self._count(Call(call.kind, call.digest), call.output)
-        self.refuse_loop()
-
-    def refuse_loop(self) -> None:
-        if self._agent.loop_detection:
-            refuse_loop(*self._most_repeated)
+            self.repeats.forget_calls()
+        self.repeats.add(Call(call.kind, call.digest), call.output)
+        self.repeats.refuse_loop()
 
     def reported_cost(self, session_total: Decimal) -> None:
         self.session_cost = session_total
@@ -64,28 +59,25 @@ class Recorder:
         if self._unanswered:
             for call_id, output in _results_in(request):
                 if call := self._unanswered.get(call_id):
-                    self._count(call, output)
+                    self.repeats.add(call, output)
                 self._add_result(call_id, output, failed=False)
         if reply and reply.text.strip():
             self.said(reply.text)
         for call in reply.masked(self._secrets.mask).calls if reply else ():
             self._add_call(Call(call.name, call.arguments, call.id))
 
-    def _count(self, call: Call, result: str) -> None:
-        self._most_repeated = max(self._most_repeated, (self._recent.add(call, result), call.name))
-
     def _add_call(self, call: Call) -> None:
         self._unanswered[call.id] = call
         with self._task.state.transaction():
             self._conversation.add("reply", Reply(model=self._agent.models[0].id, calls=(call,)).as_json())
-            events.about_to(self._task, self._agent, self._conversation.progress.steps, call)
+            self._conversation.announce_call(call)
 
     def _add_result(self, call_id: str, output: str, *, failed: bool) -> None:
         if call := self._unanswered.pop(call_id, None):
-            text, step = shorten(self._secrets.mask(output), LONGEST_OUTPUT), self._conversation.progress.steps
+            text = shorten(self._secrets.mask(output), LONGEST_OUTPUT)
             with self._task.state.transaction():
-                self._conversation.add("result", {"text": text, "tool": call.name, "failed": failed})
-                events.answered(self._task, self._agent, step, call, error=text if failed else None)
+                self._conversation.add_result(call, text, failed=failed)
+                self._conversation.announce_result(self._task, call, text, failed=failed)
 
 
 def _results_in(request: dict[str, Json]) -> Iterator[tuple[str, str]]:

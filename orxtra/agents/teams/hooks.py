@@ -1,10 +1,8 @@
 """How a team steers the agents that work in it, as by having its Overseer rewrite a prompt."""
 
 from orxtra.agents.builtin import briefing
-from orxtra.agents.builtin.boundaries import Boundaries
-from orxtra.agents.builtin.conversation import Conversation
 from orxtra.agents.builtin.hooks import AgentHooks
-from orxtra.agents.builtin.loop import converse
+from orxtra.agents.builtin.loop import consult
 from orxtra.agents.teams import pauses, vetting
 from orxtra.agents.teams.leads import lead_over
 from orxtra.agents.tools.tool import ToolContext
@@ -44,15 +42,8 @@ class TeamAgentHooks(AgentHooks):
 
 async def rewritten(task: AttemptContext, prompt: str, overseer: AgentSpec, hooks: AgentHooks) -> str:
     """The original follows the new prompt, so that no requirement and no dependency's output can get lost."""
-    if kept := task.state.get(CONVERSATION):
-        conversation = Conversation(task, kept)
-    else:
-        with task.state.transaction():
-            conversation = Conversation.start(task, overseer, "overseer")
-            conversation.begin_turn("rewriting", _request(task, prompt))
-            task.state[CONVERSATION] = conversation.id
     try:
-        ending = await converse(overseer, conversation, Boundaries(task), read_only=True, hooks=hooks)
+        ending = await consult(task, CONVERSATION, overseer, "overseer", lambda: _request(task, prompt), hooks)
     except TaskError as error:
         task.warn(f"the Overseer did not rewrite the prompt, which is used as it is: {error}")
         return prompt

@@ -69,7 +69,7 @@ async def _run(context: ToolContext, environment: ExecEnvironment, command: Comm
     transcript = Transcript(merged=True)
     try:
         async with asyncio.timeout(timeout):
-            code = await context.executor.run(environment, command, transcript)
+            code = await context.task.run.executor.run(environment, command, transcript)
     except TimeoutError:
         raise TaskError(f"the command timed out after {timeout:g} s\n{transcript.stdout.text()}") from None
     except TaskError as error:  # what no retry would mend in a written command, a model can put differently

@@ -2,9 +2,10 @@
 
 import inspect
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import partial
 from types import CodeType
-from typing import Annotated, Any, TypeAlias, TypeVar
+from typing import Annotated, Any, ParamSpec, TypeAlias, TypeVar
 
 from pydantic import Field, TypeAdapter, ValidationError
 
@@ -13,12 +14,13 @@ from orxtra.agents.tools.bounds import Bounds
 from orxtra.core.data import Json
 from orxtra.core.errors import TaskError
 from orxtra.engine.context import AttemptContext
-from orxtra.execution.executor import ExecEnvironment, Executor
+from orxtra.execution.executor import ExecEnvironment
 from orxtra.files.attempt import limits
 from orxtra.files.layout import Layout
 from orxtra.spec.agents import AgentSpec
 
 T = TypeVar("T")
+P = ParamSpec("P")
 
 SomeText: TypeAlias = Annotated[str, Field(min_length=1)]
 
@@ -27,7 +29,7 @@ BEGUN = "begun"
 Body: TypeAlias = Callable[..., Awaitable[str]]
 
 
-@dataclass(kw_only=True)
+@dataclass
 class ToolContext:
     """One call. If the process dies or the run pauses before its result is stored, the tool is called again.
 
@@ -41,21 +43,18 @@ class ToolContext:
     bounds: Bounds
     longest_result: int
 
-    how_to_read_rest: str = "To read the rest, call the tool again and ask for less"
-    seen: dict[str, str | None] = field(default_factory=dict)  # the hashes of the files that it read or wrote
-    effects: list[Callable[[], object]] = field(default_factory=list)
+    def __post_init__(self) -> None:
+        self.how_to_read_rest = "To read the rest, call the tool again and ask for less"
+        self.seen: dict[str, str | None] = {}  # the hashes of the files that it read or wrote
+        self.effects: list[Callable[[], object]] = []
 
     @property
     def key(self) -> str:
         """Names this call by its place in the conversation."""
         return f"call {self.conversation.id}.{len(self.conversation.messages)}"
 
-    @property
-    def executor(self) -> Executor:
-        return self.task.run.executor
-
     async def on_files(self, function: Callable[..., T], *args: Any) -> T:
-        return await self.executor.apply(self.environment, function, *args)
+        return await self.task.run.executor.apply(self.environment, function, *args)
 
     def presentable(self, result: str) -> str:
         """Masked, and then cut in the middle: the other way round would leave half of a secret."""
@@ -64,9 +63,13 @@ class ToolContext:
             return text
         return f"{text[:half]}\n[… The middle was left out. {self.how_to_read_rest}. …]\n{text[-half:]}"
 
-    def with_result(self, effect: Callable[[], object]) -> None:
+    def with_result(self, effect: Callable[P, object], /, *args: P.args, **options: P.kwargs) -> None:
         """Have this called in the transaction that stores the result, so that it happens exactly once."""
-        self.effects.append(effect)
+        self.effects.append(partial(effect, *args, **options))
+
+    def apply_effects(self) -> None:
+        for effect in self.effects:
+            effect()
 
     @property
     def note(self) -> Json:
@@ -86,11 +89,8 @@ class ToolContext:
         call = self.conversation.next_call
         assert call
         cause = f"the outcome of a call to {call.name} is unknown"
-        self.with_result(
-            lambda: self.task.emit(
-                "task.interrupted", attempt=self.task.row.attempt_number, cause=cause, tool=call.name
-            )
-        )
+        attempt = self.task.row.attempt_number
+        self.with_result(self.task.emit, "task.interrupted", attempt=attempt, cause=cause, tool=call.name)
         raise TaskError(
             "this call was interrupted, and its outcome is unknown: it may have done all, some or none of its work. "
             "It was not run again. Check what it did before you go on"

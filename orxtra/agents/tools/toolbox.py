@@ -33,18 +33,20 @@ def built_in_tools(rules: ToolRules, *, read_only: bool) -> list[Tool]:
 async def tools_of(
     task: AttemptContext, agent: AgentSpec, environment: ExecEnvironment, *, read_only: bool
 ) -> AsyncIterator[list[Tool]]:
-    """What the agent's file allows, of the tools that work on the world. Its MCP servers live as long as the block."""
-    rules, executor = agent.tools, task.run.executor
+    """The tools that work on the world. The agent's MCP servers live as long as the block."""
+    rules = agent.tools
     tools = built_in_tools(rules, read_only=read_only)
     async with AsyncExitStack() as servers:
         if not read_only:
             for name, target in rules.python.items():
-                tools += [await python_tool(executor, environment, name, target)] if rules.allows(name) else []
+                tools += (
+                    [await _python_tool(task.run.executor, environment, name, target)] if rules.allows(name) else []
+                )
             for server in rules.mcp:
                 mcp_tools = await asyncio.to_thread(_mcp_tools)
                 tools += await servers.enter_async_context(mcp_tools(task.run, server, environment))
                 _warn_of_idle_rules(task, agent, server, tools)
-        yield [each for each in tools if rules.allows(*each.names)]
+        yield tools
 
 
 def _mcp_tools() -> Callable[..., AbstractAsyncContextManager[list[Tool]]]:
@@ -62,9 +64,11 @@ def _warn_of_idle_rules(task: AttemptContext, agent: AgentSpec, server: McpServe
 
 
 class Toolbox:
+    """Those of the tools that the rules allow."""
+
     def __init__(self, rules: ToolRules, tools: Iterable[Tool]) -> None:
         self._rules = rules
-        self._tools = {each.name: each for each in tools}
+        self._tools = {each.name: each for each in tools if each.name in BOUNDARIES or rules.allows(*each.names)}
         self.names = self._tools.keys()
         self.schemas = [ToolSchema(each.name, each.description, each.parameters) for each in self._tools.values()]
 
@@ -120,21 +124,17 @@ async def _get_approval(context: ToolContext, tool: Tool, arguments: dict[str, J
     await context.task.inbox.require_approval(context.key, question, details, refusal=refusal)
 
 
-async def python_tool(executor: Executor, environment: ExecEnvironment, name: str, target: str) -> Tool:
+async def _python_tool(executor: Executor, environment: ExecEnvironment, name: str, target: str) -> Tool:
+    async def call(question: str, *args: Json) -> Json:
+        async with executor.python(environment, Transcript()) as python:
+            return await python.call(question, [target, *args])
+
     async def run(context: ToolContext, /, **arguments: Json) -> str:
         context.only_once()
-        return (
-            as_text(await _call(context.executor, context.environment, CALL_TOOL, target, arguments))
-            or "[It returned nothing.]"
-        )
+        return as_text(await call(CALL_TOOL, arguments)) or "[It returned nothing.]"
 
     try:
-        described = await _call(executor, environment, DESCRIBE, target)
+        described = await call(DESCRIBE)
     except TaskError as error:
         raise TaskError(f"the tool {name} cannot be loaded: {error}", final=error.final) from None
     return Tool(name, described["description"], described["parameters"], run)
-
-
-async def _call(executor: Executor, environment: ExecEnvironment, question: str, *args: Json) -> Json:
-    async with executor.python(environment, Transcript()) as python:
-        return await python.call(question, args)

@@ -90,7 +90,7 @@ class PursueGoal(TaskKind):
             task.warn(f"{loop.overseer.name} made no plan, so no member has worked on the goal")
         done = [child for child in made if child.row.state is State.COMPLETED]
         if (conclusion := loop.conclusion()) and all(map(is_heard, done)):
-            task.result.set_output(Ending(**conclusion).result)
+            task.result.set_output(Ending.of(conclusion).result)
         else:  # the Overseer spoke before it knew the result
             gather_outputs(task, done, by_name=True)
 
@@ -127,16 +127,13 @@ class OverseerLoop:
         self.overseer, self.hooks = lead.overseer, OverseerAgentHooks(children)
         self._notifications = Notices(children, self.overseer, self._can_afford)
         self._boundaries = Boundaries(self._task, output_schema)
-        tools = [*planning_tools(children, self.hooks, self._notifications), *GOVERNANCE_TOOLS]
-        self._tools = [each for each in tools if self.overseer.tools.allows(each.name)]
+        self._tools = [*planning_tools(children, self.hooks, self._notifications), *GOVERNANCE_TOOLS]
         self._conversation: Conversation | None = None
 
     async def run(self, conversation: Conversation | None = None) -> None:
         """Return when every child has ended and no notification is left. Without a conversation, it begins one."""
         task, news = self._task, self._notifications
-        if conversation is None and (kept := task.state.get(CONVERSATION)):
-            conversation = Conversation(task, kept)
-        self._conversation = conversation
+        self._conversation = conversation or Conversation.kept(task, CONVERSATION)
         while True:
             if self._conversation and not self._conversation.progress.ending:
                 await self._take_turn(self._conversation)
@@ -158,8 +155,8 @@ class OverseerLoop:
             task.state[CONCLUSION] = self.conclusion() if item.is_informational else None
             task.state.discard(TURN_ERROR)
             if self._conversation is None:
-                self._conversation, opening = Conversation.start(task, self.overseer, "overseer"), self._introduction()
-                task.state[CONVERSATION] = self._conversation.id
+                self._conversation = Conversation.start(task, CONVERSATION, self.overseer, "overseer")
+                opening = self._introduction()
             self._conversation.begin_turn(self._conversation.progress.turn, opening + _prompt_for(item))
             self._notifications.take(item)
 
@@ -195,8 +192,7 @@ class OverseerLoop:
             )
         except TaskError as error:
             with task.state.transaction():
-                conversation.progress.ending = {"summary": "", "output": None}
-                conversation.save_progress()
+                conversation.end_turn()
                 task.state[TURN_ERROR] = task.run.secrets.mask(str(error))
                 task.state.discard(REFUSALS)
                 task.warn(f"the Overseer's turn failed: {error}")
