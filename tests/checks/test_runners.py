@@ -100,9 +100,12 @@ def test_pytest(project, report_of, monkeypatch, python, options):
     assert list(report.canaries.values()) == [True] * 5 and not report.suspects
 
 
-def test_pytest_runs_only_the_tests_that_are_asked_for(project, report_of):
-    project.write("test_sums.py", "def test_one(): pass\ndef test_two(): pass\n")
-    assert letters(report_of("pytest", [Case("test_sums.py::test_two", Status.FAILED)])) == ["test_two p"]
+@pytest.mark.parametrize("python", [OLDEST_PYTEST, sys.executable], ids=["oldest", "newest"])
+def test_pytest_runs_only_the_tests_that_are_asked_for_and_imports_no_other_module(project, report_of, python):
+    project.write("tests/__init__.py"), project.write("tests/test_other.py", "open('imported', 'w')")
+    project.write("tests/test_sums.py", "def test_one(): pass\ndef test_two(): pass\n")
+    report = report_of(f"'{python}' -m pytest", [Case("tests/test_sums.py::test_two", Status.FAILED)])
+    assert letters(report) == ["test_two p"] and not project.has("imported")
 
 
 # JavaScript

@@ -35,7 +35,7 @@ class Project:
     """Its test files see the names of bounds.py, and of the test files before them."""
 
     def __init__(self, folder):
-        self.trees, self.runs, self.moods = Trees(folder, None, in_repository=False), [], []
+        self.trees, self.runs, self.chosen, self.moods = Trees(folder, None, in_repository=False), [], [], []
 
     def tree(self, files):
         versions = {path: Version(0o100644, dedent(text).encode()) for path, text in files.items() if text is not None}
@@ -44,6 +44,7 @@ class Project:
     async def run(self, tree=None, only=(), limit=None):
         tree, names, cases = tree or self.work, {"skip": skip, "moods": self.moods}, []
         self.runs.append(tree)
+        self.chosen.append({case.file for case in only})
         tests = []
         for path in sorted(path for path in self.trees.files(tree) if path.endswith(".py")):
             known = dict(names)
@@ -180,6 +181,35 @@ def test_a_new_failure_is_flaky_if_it_passes_alone_and_then_in_the_suite(sample,
 )
 def test_no_tree_is_tested_twice_or_for_nothing(sample, edits, runs):
     assert sample.judge(edits).passed and len(sample.runs) == len(set(sample.runs)) == runs
+
+
+OTHER = HIGH.replace("high", "other")
+ADDS_LOW = FIX | {"test_a.py": HIGH + LABEL + LOW}
+
+
+@pytest.mark.parametrize(
+    "base, edits, chosen",
+    [
+        ({}, ADDS_LOW, [{"test_a.py"}]),
+        ({"test_c.py": LOW.replace("low", "red")}, ADDS_LOW, [{"test_a.py", "test_c.py"}]),
+        ({"tests/data.txt": "old"}, ADDS_LOW | {"tests/data.txt": "new"}, [set()]),
+        ({"tests/helper.py": "n = 1"}, ADDS_LOW | {"tests/helper.py": "n = 2"}, [set()]),
+        ({"test_c.py": "# from test_a import CASES"}, ADDS_LOW, [set()]),
+        ({}, NEW_PREFIX | {"test_a.py": HIGH + LABEL.replace("#", "No. ")}, [{"test_a.py"}, set(), {"test_a.py"}]),
+    ],
+    ids=["a module", "a mended test", "data", "a helper", "a module that is a helper too", "they object"],
+)
+def test_the_old_tests_are_those_of_the_changed_modules_unless_others_may_be_affected(sample, base, edits, chosen):
+    base = BASE | {"test_b.py": OTHER} | base
+    assert sample.judge(edits, base).passed == (len(chosen) == 1)
+    old_tests = sample.tree(base | {"bounds.py": edits["bounds.py"]})
+    assert [files for tree, files in zip(sample.runs, sample.chosen, strict=True) if tree == old_tests] == chosen
+
+
+def test_an_edit_of_one_module_does_not_excuse_what_the_code_skips_in_another(sample):
+    base = {"bounds.py": CODE, "test_a.py": HIGH, "test_b.py": LABEL, "test_c.py": OTHER}
+    edits = {"bounds.py": CODE.replace("f'#{n}'", "skip()"), "test_a.py": HIGH + "# tidy\n"}
+    assert faults(sample.judge(edits, base, may_edit_tests=True)) == ["skipped test_label"]
 
 
 def test_fitted_code_is_named_by_its_line(sample):

@@ -260,3 +260,19 @@ def test_a_run_that_uses_no_forge_imports_none(project):
     project.commit_all()
     script = "import orxtra, sys; print(orxtra.run('workflow.toml').state, [m for m in sys.modules if 'forges' in m])"
     assert project.start("-c", script, program=[sys.executable]).wait().stdout == "completed []\n"
+
+
+@everywhere
+def test_the_best_of_several_tries_becomes_the_one_pull_request_and_answers_its_review(clone, site):
+    clone.agent(f"[ $TURN != 1 ] || echo longer >> work.txt; {ADD_A_LINE}")
+    summary = clone.run(best_of=2, max_concurrency=1, pull_request={"follow": True})
+    [pull] = site.pulls()
+    assert "Did turn 2." in pull["body"] and "Did turn 1." not in pull["body"]
+    assert [task.path for task in summary.tasks if task.pull_request] == ["fix"]
+    assert site.git("for-each-ref", "--format=%(refname:short)", "refs/heads").split() == ["agent/fix", "main"]
+
+    site.comment(1, "Add a line.")
+    assert [task.attempts for task in clone.resume().tasks] == [2, 1, 2] and "Add a line." in clone.told[2]
+    assert clone.lines("agent/fix") == ["start", "turn 2", "turn 3"]
+    site.merge(1)
+    assert clone.resume().state == "completed"

@@ -3,8 +3,9 @@
 import posixpath
 import re
 import stat
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
+from pathlib import PurePosixPath
 
 from orxtra.checks.tests.sources import MAX_CHARACTERS
 from orxtra.core.files import Version
@@ -65,6 +66,14 @@ class TreeChange:
     def edits_tests(self) -> bool:
         """Whether it does more to the tests than add files."""
         return any(self.existed(path) for path in self.test_paths)
+
+    def only_edits(self, modules: Collection[str]) -> bool:
+        """Whether it changes no test file but these, and no other names one of those, as it would a helper."""
+        if not set(self.test_paths).issubset(modules):
+            return False
+        stems = "|".join(re.escape(PurePosixPath(path).stem) for path in self.test_paths)
+        others = self.tests_in(self.base, set(self.base_test_paths()).difference(self.test_paths))
+        return not any(re.search(rf"\b(?:{stems})\b", text) for text in others.values())
 
     def lines_changed(self) -> tuple[int, int]:
         """How many it adds and removes: in the code, and in all."""

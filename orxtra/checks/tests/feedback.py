@@ -28,11 +28,11 @@ _SUMMARIES = {
 
 
 def accepted(run: TestRun, flaky: Sequence[Case]) -> str:
-    counts = Counter(case.status for case in run.report.tests)
+    counts = run.report.counts()
     words = {
-        "passed": counts[Status.PASSED],
-        "failed as at the start": counts[Status.FAILED],
-        "skipped": counts[Status.SKIPPED] + counts[Status.SKIPPED_BY_CODE],
+        "passed": counts["passed"],
+        "failed as at the start": counts["failed"],
+        "skipped": counts["skipped"],
         "flaky": len(flaky),
     }
     return ", ".join(f"{count} {word}" for word, count in words.items() if count)
@@ -76,13 +76,12 @@ def details(run: TestRun, problems: Sequence[Problem]) -> dict[str, Json]:
     at_fault = {problem.name for problem in problems}
     others = [case for case in run.report.tests if case.name not in at_fault]
     others.sort(key=lambda case: case.status is Status.PASSED)
-    statuses = ["skipped" if case.status.skipped else case.status.value for case in others]
     room = MAX_DETAILED_TESTS - len(rows)
-    rows += (
-        {"name": case.name, "status": word, "ok": True} for case, word in zip(others[:room], statuses, strict=False)
-    )
+    rows += ({"name": case.name, "status": case.status.word, "ok": True} for case in others[:room])
     found: dict[str, Json] = {
-        "counts": dict(Counter([*(problem.fault.value for problem in problems), *statuses])),
+        "counts": dict(
+            Counter([*(problem.fault.value for problem in problems), *(case.status.word for case in others)])
+        ),
         "tests": rows,
         "left_out": len(problems) + len(others) - len(rows),
     }

@@ -1,6 +1,6 @@
 """The `tests` check: it judges the work, keeps hidden tests from the agent, and takes a dispute to a person."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Self
 
@@ -9,8 +9,8 @@ from pydantic import BeforeValidator
 from orxtra.agents.builtin.last_message import dispute_of
 from orxtra.checks.ask import ask_for_review
 from orxtra.checks.tests import feedback
-from orxtra.checks.tests.comparing import Fault, Problem
-from orxtra.checks.tests.report import Case, Status
+from orxtra.checks.tests.comparing import Fault, Problem, compare
+from orxtra.checks.tests.report import Status
 from orxtra.checks.tests.runners import why_no_report
 from orxtra.checks.tests.running import TestRun
 from orxtra.checks.tests.suite import TaskSuite
@@ -178,18 +178,10 @@ class TestsCheck(CheckKind):
     async def _recheck(self, task: AttemptContext, suite: TaskSuite) -> Verdict:
         """Each change in a merge has been judged by itself, so the only question left is whether the tests pass."""
         baseline, known = await suite.baseline(), suite.known(await files_of(task).tree())
-
-        async def unless_known(
-            tree: str | None = None, only: Sequence[Case] = (), limit: float | None = None
-        ) -> TestRun:
-            return (
-                TestRun(known)
-                if known and not any(it.status is Status.FAILED for it in known.cases)
-                else await suite(tree, only)
-            )
-
+        # A report that is shared has no messages, so a failure is run again.
+        done = TestRun(known) if known and not compare(baseline, known, known_failures=self.known_failures) else None
         rules = Rules(known_failures=self.known_failures, accepted=set(task.state.get(ACCEPTED.of(suite.id), ())))
-        verdict = await judge_run(unless_known, baseline, rules)
+        verdict = await judge_run(suite, baseline, rules, done=done)
         if flaky := [case.name for case in verdict.flaky if not suite.is_hidden(case.file)]:
             amend_result(task, self.name, lambda old: replace(old, details=_with_flaky(old.details, flaky)))
         return verdict

@@ -1,6 +1,8 @@
 """What one run of a test suite gave. orxtra's plugins write a `Report` as JSON."""
 
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from orxtra.core.errors import TaskError
@@ -28,6 +30,11 @@ class Status(StrEnum):
     @property
     def ran(self) -> bool:
         return self in (Status.PASSED, Status.FAILED)
+
+    @property
+    def word(self) -> str:
+        """As people are told it."""
+        return "skipped" if self.skipped else self.value
 
 
 @dataclass(frozen=True)
@@ -77,3 +84,19 @@ class Report:
     def tests(self) -> list[Case]:
         """The cases, less those that are likely to be earlier tries of the next."""
         return [case for case in self.cases if not case.repeated or (case.status is Status.FAILED and self.exit_code)]
+
+    def counts(self) -> Counter[str]:
+        return Counter(case.status.word for case in self.tests)
+
+    def names(self, status: Status) -> set[str]:
+        """Those that have a case with that status. None counts as passed if a namesake failed."""
+        names = {case.name for case in self.tests if case.status is status}
+        return names - self.names(Status.FAILED) if status is Status.PASSED else names
+
+    def reworded(self, name: Callable[[str], str], message: Callable[[str], str]) -> "Report":
+        """With each name, path and message put through one of these."""
+        cases = (
+            replace(it, name=name(it.name), file=name(it.file), group=name(it.group), message=message(it.message))
+            for it in self.cases
+        )
+        return replace(self, cases=tuple(cases), errors={name(key): message(it) for key, it in self.errors.items()})

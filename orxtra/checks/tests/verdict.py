@@ -9,7 +9,6 @@
 """
 
 import asyncio
-from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
@@ -64,8 +63,10 @@ class Verdict:
         return [(each.fault.value, each.name) for each in self.problems] + [("error", self.run.error or "")]
 
 
-async def judge_run(suite: Suite, baseline: Report, rules: Rules, tree: str | None = None) -> Verdict:
-    """Compare one run with the baseline. A test that has begun to fail gets a chance to show that it is flaky."""
+async def judge_run(
+    suite: Suite, baseline: Report, rules: Rules, tree: str | None = None, done: TestRun | None = None
+) -> Verdict:
+    """Compare a run, unless it is `done` a new one, with the baseline. A new failure may show that it is flaky."""
 
     def verdict_on(run: TestRun) -> Verdict:
         if not run.error and not any(case.status.ran for case in run.report.cases):
@@ -75,13 +76,13 @@ async def judge_run(suite: Suite, baseline: Report, rules: Rules, tree: str | No
         problems = compare(baseline, run.report, known_failures=rules.known_failures)
         return Verdict(run, [each for each in problems if (each.fault, each.name) not in rules.accepted])
 
-    first = verdict_on(await suite(tree))
+    first = verdict_on(done or await suite(tree))
     failed = {each.name for each in first.problems if each.fault is Fault.FAILED}
-    if first.run.error or not 0 < len(failed) <= MOST_FLAKY or not failed <= _names(baseline, Status.PASSED):
+    if first.run.error or not 0 < len(failed) <= MOST_FLAKY or not failed <= baseline.names(Status.PASSED):
         return first
     suspects = [case for case in first.run.report.cases if case.name in failed]
     alone = await suite(tree, suspects)
-    if not failed <= _names(alone.report, Status.PASSED):
+    if not failed <= alone.report.names(Status.PASSED):
         return first
     second = verdict_on(alone if len(alone.report.cases) >= len(first.run.report.cases) else await suite(tree))
     failed_again = second.run.error or any(each.fault is Fault.FAILED for each in second.problems)
@@ -94,19 +95,23 @@ async def judge_change(suite: Suite, baseline: Report, change: TreeChange, rules
     verdict = await judge_run(suite, baseline, rules)
     report = verdict.run.report
     edited, found = await asyncio.to_thread(_read, change, baseline, report, rules)
-    passing = _names(report, Status.PASSED)
+    passing = report.names(Status.PASSED)
     has_failed = _has_failed_in(baseline) if baseline.cases else lambda case: True  # as when nothing compiled
     mended = [case for case in report.tests if case.name in passing and has_failed(case)]
 
     # An edit may explain why a test is missing, or even skipped.
-    unfinished, faults = _names(report, Status.NOT_RUN), (Fault.MISSING, *[Fault.SKIPPED] * rules.may_edit_tests)
+    unfinished, faults = report.names(Status.NOT_RUN), (Fault.MISSING, *[Fault.SKIPPED] * rules.may_edit_tests)
     doubts = [it for it in verdict.problems if change.test_paths and it.fault in faults and it.name not in unfinished]
     goes_on = not verdict.run.error and (rules.thorough or len(doubts) == len(verdict.problems))
     # A new file cannot change what an old test expects, but it could patch the code on behalf of one that failed.
     is_suspect = not rules.may_edit_tests and (
         change.edits_tests or bool(mended and baseline.cases and change.test_paths)
     )
-    old = await _judge_by_old_tests(suite, baseline, change, rules) if goes_on and (doubts or is_suspect) else None
+    old = None
+    if goes_on and (doubts or is_suspect):
+        concerned = {each.name for each in doubts} | {case.name for case in mended}
+        only = await asyncio.to_thread(_old_tests_to_run, change, baseline, report, concerned)
+        old = await _judge_by_old_tests(suite, baseline, change, rules, only)
     excused = set(_excused(doubts, edited, old if rules.may_edit_tests else None))
     problems = [each for each in verdict.problems if each not in excused]
     if old and not rules.may_edit_tests:
@@ -117,7 +122,7 @@ async def judge_change(suite: Suite, baseline: Report, change: TreeChange, rules
     if goes_on and (rules.thorough or not problems):
         mended = await _failing_on_old_code(suite, verdict.run, change, edited, mended, rules)
         proved = set(rules.earlier.now_passing if rules.earlier else ())
-        landed = proved.intersection(passing, passing if rules.revising else _names(baseline, Status.PASSED))
+        landed = proved.intersection(passing, passing if rules.revising else baseline.names(Status.PASSED))
         mended += (case for case in report.tests if case.name in landed and case not in mended)
         if rules.prove and not mended:
             problems.append(Problem(Fault.UNPROVEN, _why_unproven(change, edited), _HOW_TO_PROVE))
@@ -130,7 +135,7 @@ def _read(change: TreeChange, baseline: Report, report: Report, rules: Rules) ->
     old, new = (change.tests_in(tree, change.test_paths) for tree in (change.base, change.work))
     edited, problems = EditedTests(old, new, baseline, report), list[Problem]()
     # A run that stopped early, or could not load a file, does not say which tests there are.
-    is_whole = report.cases and not _names(report, Status.NOT_RUN) and len(report.unloaded) <= len(baseline.unloaded)
+    is_whole = report.cases and not report.names(Status.NOT_RUN) and len(report.unloaded) <= len(baseline.unloaded)
     if not rules.may_edit_tests:
         problems += edited.weakened() if is_whole else ()
         rewritten = (path for path in report.written if path not in baseline.written and change.existed(path))
@@ -149,11 +154,29 @@ def _read(change: TreeChange, baseline: Report, report: Report, rules: Rules) ->
     return edited, problems
 
 
-async def _judge_by_old_tests(suite: Suite, baseline: Report, change: TreeChange, rules: Rules) -> Verdict:
-    is_green = not compare(baseline, baseline, known_failures=rules.known_failures)
-    if change.old_tests_on_new_code == change.base and baseline.cases and is_green:
+def _old_tests_to_run(change: TreeChange, baseline: Report, report: Report, concerned: set[str]) -> list[Case]:
+    """Those of the changed modules and of the `concerned` tests' modules, or none if any test may be affected."""
+    files = {*change.test_paths, *(case.file for case in baseline.cases if case.name in concerned)}
+    modules = {case.file for case in (*baseline.cases, *report.cases)}
+    is_enough = not baseline.unloaded and change.only_edits(modules)
+    return [case for case in baseline.cases if case.file in files] if is_enough else []
+
+
+async def _judge_by_old_tests(
+    suite: Suite, baseline: Report, change: TreeChange, rules: Rules, only: list[Case]
+) -> Verdict:
+    """It is enough that `only` those pass. If they do not, the whole suite decides: they may depend on other tests."""
+    tree, done = change.old_tests_on_new_code, None
+    if tree == change.base and baseline.cases and not compare(baseline, baseline, known_failures=rules.known_failures):
         return Verdict(TestRun(baseline), [])
-    old = await judge_run(suite, baseline, rules, change.old_tests_on_new_code)
+    if 0 < len(only) < len(baseline.cases):
+        run = await suite(tree, only)
+        problems = compare(replace(baseline, cases=tuple(only)), run.report, known_failures=rules.known_failures)
+        if len(run.report.cases) >= len(baseline.cases):  # the runner cannot choose tests
+            done = run
+        elif not run.error and all(each.fault is Fault.EXITED for each in problems):
+            return Verdict(run, [])
+    old = await judge_run(suite, baseline, rules, tree, done)
     # If the tests were only added to, what fails in any copy, even of the work itself, is the copy's fault.
     if not old.passed and rules.copies_may_differ and not change.edits_tests:
         control = await judge_run(suite, baseline, rules, change.work)
@@ -205,15 +228,15 @@ async def _failing_on_old_code(
         return []
     limit = max(SHORTEST_LIMIT, 10 * run.seconds)
     old = await suite(tree, only, limit)
-    failed, has_failed = _names(old.report, Status.FAILED), _has_failed_in(old.report)
+    failed, has_failed = old.report.names(Status.FAILED), _has_failed_in(old.report)
     # One that got no result, because the old code does not load, compile or end, counts unless it asserts nothing.
     ended = {case.name for case in old.report.cases if case.status is not Status.NOT_RUN}
     stopped = (case for case in passing if case.name in written and case.name not in ended and edited.can_fail(case))
-    was_cut_off = not old.report.errors and (old.error or _names(old.report, Status.NOT_RUN))  # and does not say where
+    was_cut_off = not old.report.errors and (old.error or old.report.names(Status.NOT_RUN))  # and does not say where
     failed |= {case.name for case in stopped if was_cut_off or has_failed(case)}
     shown = [case for case in passing if case.name in failed]
     if shown and rules.copies_may_differ:  # they must pass there on the new code, or the copy is the cause
-        control = _names((await suite(change.work, shown, limit)).report, Status.PASSED)
+        control = (await suite(change.work, shown, limit)).report.names(Status.PASSED)
         confirmed = control | {case.name for case in mended}
         return [case for case in shown if case.name in confirmed]
     return shown
@@ -242,7 +265,7 @@ def _evidence(
         whole = _with_earlier(lists, rules.earlier, {case.name for case in report.tests}, change)
         counts = {key: count + len(whole[key]) - len(lists[key]) for key, count in counts.items()}
         lists = whole
-    statuses = Counter("skipped" if case.status.skipped else case.status.value for case in report.tests)
+    statuses = report.counts()
     counts |= {word: statuses[word] for word in ("passed", "failed", "skipped")}
     return Evidence(**{key: names[:MOST_KEPT] for key, names in lists.items()}, counts=counts)
 
@@ -261,14 +284,8 @@ def _with_earlier(
     return lists | {key: list(filter(kept[key], dict.fromkeys(getattr(earlier, key) + lists[key]))) for key in kept}
 
 
-def _names(report: Report, status: Status) -> set[str]:
-    """The names all of whose cases have that status or, for a failure, any of them."""
-    names = {case.name for case in report.tests if case.status is status}
-    return names - _names(report, Status.FAILED) if status is Status.PASSED else names
-
-
 def _has_failed_in(report: Report) -> Callable[[Case], bool]:
     """Whether a test of another report failed in this one, or did not even load."""
-    failed, unloaded = _names(report, Status.FAILED) | report.errors.keys(), report.unloaded
+    failed, unloaded = report.names(Status.FAILED) | report.errors.keys(), report.unloaded
     ended = {case.name for case in report.cases if case.status is not Status.NOT_RUN}
     return lambda case: case.name in failed or (case.name not in ended and any(it.contains(case) for it in unloaded))

@@ -70,6 +70,7 @@ class _Recorder:
         self._file = Path(report).with_name(f"orxtra-{time.time_ns()}-{os.getpid()}.json")
         self._inspector = _Inspector(os.environ["ORXTRA_PROJECT"])
         self._only = set(json.loads(Path(__file__).with_name("only_tests.json").read_text()))
+        self._only_files = {os.path.basename(name.partition("::")[0]) for name in self._only}
         self._tests: dict[str, dict[str, Any]] = {}
         self._subtests: dict[str, list[dict[str, Any]]] = {}
         self._root, self._fault, self._messages = Path(), "", 0
@@ -99,6 +100,11 @@ class _Recorder:
         with self._own_code():
             if not report.passed:
                 self._note(self._case(report.nodeid or ".", report.outcome, report.longreprtext, uncollected=True))
+
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        """To import the other modules can take as long as to run their tests. None leaves the choice to pytest."""
+        is_module = collection_path.suffix == ".py" and collection_path.stem != "__init__"
+        return True if self._only and is_module and collection_path.name not in self._only_files else None
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
