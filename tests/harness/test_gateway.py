@@ -4,6 +4,7 @@ import asyncio
 import json
 from contextlib import asynccontextmanager
 from decimal import Decimal
+from types import SimpleNamespace
 
 import aiohttp
 import pytest
@@ -38,7 +39,7 @@ class Program:
     @asynccontextmanager
     async def reserve(self, model, worst):
         self.reserved.append(worst)
-        yield self.charges.append
+        yield lambda spent, request, reply: self.charges.append(SimpleNamespace(spent=spent, reply=reply))
 
     async def post(self, path=None, token=None, **fields):
         headers = {"Authorization": f"Bearer {token or self.gateway.token}", "anthropic-version": "2023-06-01"}

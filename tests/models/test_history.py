@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from orxtra.agents.models.interface import Call, Prompt, Reply, Request, Result
-from orxtra.agents.models.wire.history import history
+from orxtra.agents.models.wire.portable import portable
 from orxtra.spec.agents import ModelSpec
 
 MODELS = [ModelSpec(provider="openai", name="one"), ModelSpec(provider="anthropic", name="other")]
@@ -18,7 +18,7 @@ def test_through_dropped_results_resets_and_changes_of_model(seed):
     for step in range(40):
         model, reset = chance.choice(MODELS), chance.random() < 0.1
         request = Request(system="", messages=messages, max_tokens=1, reset_reasoning=reset, memo=memo)
-        assert history(model, request) == history(model, replace(request, memo={}))
+        assert portable(model, request) == portable(model, replace(request, memo={}))
 
         calls = tuple(Call("read", "{}", chance.choice(["", "same", f"id{step}"])) for _ in range(chance.randrange(3)))
         messages.append(Reply(model=model.id, calls=calls, extras={"thought": step}, reset_reasoning=reset))

@@ -5,7 +5,7 @@ import sys
 from decimal import Decimal
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from orxtra.agents.models import catalog
@@ -14,6 +14,7 @@ from orxtra.agents.models.preflight import missing_keys, retirement, unknown_pro
 from orxtra.agents.models.prices import charge, cost, highest_cost, is_priced
 from orxtra.agents.models.sizes import MESSAGE_FRAME, likely_input, most_input, output_limit
 from orxtra.agents.models.wire.chat_completions import conversation
+from orxtra.agents.models.wire.portable import portable
 from orxtra.core.money import Tokens
 from orxtra.spec.agents import AgentSpec, ModelSpec
 
@@ -187,11 +188,11 @@ def test_the_most_input_is_the_last_count_and_a_token_for_each_new_byte():
 
 
 @given(st.lists(st.tuples(st.text(), st.text(), st.sampled_from(["", "a", "call00001"])), min_size=1, max_size=5))
+@example([("read", "\ufeff{}", ""), ("read", "\xa0{}", "")])
 def test_any_calls_are_replayed_with_unique_ids_and_object_arguments(calls):
     reply = Reply(model="a/b", calls=tuple(Call(*each) for each in calls))
-    _, replayed, *results = conversation(spec("a/b"), request(Prompt("Go."), reply, *[Result("")] * len(calls)))[
-        "messages"
-    ]
+    asked = request(Prompt("Go."), reply, *[Result("")] * len(calls))
+    _, replayed, *results = conversation(portable(spec("a/b"), asked))["messages"]
 
     ids = [each["id"] for each in replayed["tool_calls"]]
     assert ids == [each["tool_call_id"] for each in results] and len(set(ids)) == len(calls)

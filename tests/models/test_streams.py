@@ -7,7 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from orxtra.agents.models.interface import Fault, TooLong, Transient
-from orxtra.agents.models.routing import CHAT, MESSAGES, RESPONSES
+from orxtra.agents.models.wire.chat_completions import CHAT
+from orxtra.agents.models.wire.messages import MESSAGES
+from orxtra.agents.models.wire.responses import RESPONSES
 from orxtra.core.money import Tokens
 from tests.support.model_protocols import PROTOCOLS, Received
 from tests.support.model_server import Answer

@@ -8,13 +8,14 @@ import ssl
 from collections.abc import Mapping
 
 import aiohttp
-import truststore
 from pydantic_core import PydanticSerializationError, to_json
 
 from orxtra.agents.models import faults
 from orxtra.agents.models.interface import Fault, Invalid, Reply, Request
-from orxtra.agents.models.routing import Endpoint, endpoint
+from orxtra.agents.models.routing import account_headers, address_of, proxy_for
 from orxtra.agents.models.wire.base import WireFormat
+from orxtra.agents.models.wire.messages import MESSAGES, version_headers
+from orxtra.agents.models.wire.portable import portable
 from orxtra.core.data import Json
 from orxtra.spec.agents import ModelSpec
 
@@ -30,39 +31,8 @@ NOT_CONNECTED = (
 
 class DirectModel:
     def __init__(self, model: ModelSpec, wire: WireFormat) -> None:
-        self._model, self._wire, self._endpoint = model, wire, endpoint(model, wire)
-        self._client = Client()
-
-    async def reply(self, request: Request) -> Reply:
-        body = _encoded(self._wire.body(self._model, request))
-        url, headers = self._endpoint.url, self._wire.headers(request.params)
-        try:
-            async with await self._client.post(self._endpoint, body, headers) as response:
-                if response.status != 200:
-                    raise faults.from_response(response.status, await error_text(response), response.headers)
-                return await self._read(response)
-        except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError) as error:
-            raise Invalid(f"{url}, or the proxy for it, is not an HTTP address") from error
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise network_fault(error) from error
-
-    async def close(self) -> None:
-        await self._client.close()
-
-    async def _read(self, response: aiohttp.ClientResponse) -> Reply:
-        reader = self._wire.reader()
-        try:
-            async for piece in response.content.iter_any():
-                reader.feed(piece)
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise reader.charged(network_fault(error)) from error
-        return reader.finish(self._model.id)
-
-
-class Client:
-    """Sends requests to providers, for the direct path and the gateway."""
-
-    def __init__(self) -> None:
+        self._model, self._wire, self._address = model, wire, address_of(model, wire)
+        self._headers, self._proxy = account_headers(model), proxy_for(self._address.scheme, self._address.netloc)
         # The session must have no headers of its own: aiohttp shows those to a proxy, in clear text, in `CONNECT`.
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=certificates(), socket_factory=_keep_alive_socket),
@@ -72,20 +42,43 @@ class Client:
             ),
         )
 
+    async def reply(self, request: Request) -> Reply:
+        body = _encoded(self._wire.body(self._model, portable(self._model, request)))
+        headers = version_headers(request.params) if self._wire is MESSAGES else {}
+        try:
+            async with await self.post(body, headers) as response:
+                if response.status != 200:
+                    raise faults.from_response(response.status, await error_text(response), response.headers)
+                return await self._read(response)
+        except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError) as error:
+            raise Invalid(f"{self._address.geturl()}, or the proxy for it, is not an HTTP address") from error
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise network_fault(error) from error
+
     async def post(
-        self, target: Endpoint, body: bytes, headers: Mapping[str, str], query: Mapping[str, str] | None = None
+        self, body: bytes, headers: Mapping[str, str], query: Mapping[str, str] | None = None, subpath: str = ""
     ) -> aiohttp.ClientResponse:
+        """With the account's key. The gateway sends its programs' requests through this too."""
         return await self._session.post(
-            target.url,
+            self._address._replace(path=self._address.path + subpath).geturl(),
             params=query,
             data=aiohttp.BytesPayload(body, content_type="application/json"),
-            headers={**headers, **target.headers},
-            proxy=target.proxy,
+            headers={**headers, **self._headers},
+            proxy=self._proxy,
             allow_redirects=False,
         )
 
     async def close(self) -> None:
         await self._session.close()
+
+    async def _read(self, response: aiohttp.ClientResponse) -> Reply:
+        reader = self._wire.reader()
+        try:
+            async for piece in response.content.iter_any():
+                reader.feed(piece)
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise reader.charged(network_fault(error)) from error
+        return reader.finish(self._model.id)
 
 
 async def error_text(response: aiohttp.ClientResponse) -> str:
@@ -111,8 +104,11 @@ def _encoded(body: Json) -> bytes:
 
 def certificates() -> ssl.SSLContext | bool:
     """macOS keeps them in its keychain, where OpenSSL does not look. Elsewhere OpenSSL's defaults are the system's."""
-    in_keychain = platform.system() == "Darwin" and not os.environ.get("SSL_CERT_FILE")
-    return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if in_keychain else True
+    if platform.system() != "Darwin" or os.environ.get("SSL_CERT_FILE"):
+        return True
+    import truststore
+
+    return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def _keep_alive_socket(address: aiohttp.AddrInfoType) -> socket.socket:

@@ -75,6 +75,7 @@ class Result:
     """What one call gave."""
 
     text: str
+    call_id: str = ""  # set only on its way to a provider
 
 
 Message: TypeAlias = Prompt | Reply | Result
@@ -95,7 +96,7 @@ class Request:
     max_tokens: int
     params: dict[str, Json] = field(default_factory=dict)
     reset_reasoning: bool = False  # leave out the reasoning of all earlier replies
-    # The requests of one conversation share it, so that each need not convert all earlier messages again.
+    # Requests with the same tools and conversation share it, so that each need not convert all earlier messages again.
     memo: dict[str, Any] = field(default_factory=dict, compare=False)
     task: str = ""  # its path, and
     agent: str = ""  # who asks: scripted replies are chosen by these

@@ -16,19 +16,12 @@ import httpx
 from orxtra.agents.models import catalog, faults, prices
 from orxtra.agents.models.direct import network_fault
 from orxtra.agents.models.interface import Denied, Fault, Invalid, Reply, Request, TooLong, Transient
-from orxtra.agents.models.routing import (
-    CHAT,
-    MESSAGES,
-    RESPONSES,
-    find_key,
-    formats,
-    in_range_without_proxy,
-    login_header,
-    needs_responses,
-)
-from orxtra.agents.models.wire import chat_completions, schemas
+from orxtra.agents.models.routing import find_key, formats, in_range_without_proxy, login_header, needs_responses
+from orxtra.agents.models.wire import chat_completions
 from orxtra.agents.models.wire.base import WRONG_SHAPE, counted, ended
-from orxtra.agents.models.wire.messages import CACHE_MARK
+from orxtra.agents.models.wire.messages import CACHE_MARK, MESSAGES
+from orxtra.agents.models.wire.portable import portable, rewritten_schema, with_type
+from orxtra.agents.models.wire.responses import RESPONSES
 from orxtra.core.data import Json, parse_json, shorten
 from orxtra.core.money import Tokens
 from orxtra.spec.agents import ModelSpec
@@ -58,15 +51,6 @@ class Exchange:
 
 
 _current: ContextVar[Exchange | None] = ContextVar("exchange", default=None)
-
-
-@contextmanager
-def watching(exchange: Exchange) -> Iterator[None]:
-    token = _current.set(exchange)
-    try:
-        yield
-    finally:
-        _current.reset(token)
 
 
 @wraps(_send)
@@ -124,26 +108,17 @@ httpx.AsyncClient.send = _watched_send  # type: ignore[method-assign,assignment]
 
 
 @contextmanager
-def _variables_set(variables: Mapping[str, str]) -> Iterator[None]:
-    """Only for the block: litellm takes these settings from the environment, which tasks would inherit."""
-    before = {name: os.environ[name] for name in variables if name in os.environ}
-    os.environ.update(variables)
+def _importing_litellm() -> Iterator[None]:
+    """The settings are only for the block: litellm takes them from the environment, which tasks would inherit."""
+    before, collecting = {name: os.environ[name] for name in SETTINGS if name in os.environ}, gc.isenabled()
+    os.environ.update(SETTINGS)
+    gc.disable()  # the import makes a million objects that all stay
     try:
         yield
     finally:
-        for name in variables:
+        for name in SETTINGS:
             os.environ.pop(name, None)
         os.environ.update(before)
-
-
-@contextmanager
-def _importing_litellm() -> Iterator[None]:
-    collecting = gc.isenabled()
-    gc.disable()  # the import makes a million objects that all stay
-    try:
-        with _variables_set(SETTINGS):
-            yield
-    finally:
         gc.freeze()  # or the collector walks them again and again, and for two seconds at exit
         if collecting:
             gc.enable()
@@ -181,13 +156,15 @@ class LiteLLMModel:
         arguments = self._arguments(request)
         exchange = Exchange(self._model, request.params.get("extra_headers") or {})
         response = failure = None
+        token = _current.set(exchange)
         try:
-            with watching(exchange):
-                response = await litellm.acompletion(**arguments)
-                if self._streams and exchange.path is None and not exchange.fault:
-                    await anext(response)  # some of its streams connect only now
+            response = await litellm.acompletion(**arguments)
+            if self._streams and exchange.path is None and not exchange.fault:
+                await anext(response)  # some of its streams connect only now
         except Exception as error:
             failure = error
+        finally:
+            _current.reset(token)
         if exchange.fault:
             too_long = isinstance(failure, litellm.exceptions.ContextWindowExceededError)
             raise TooLong(str(exchange.fault)) if too_long and type(exchange.fault) is Invalid else exchange.fault
@@ -203,18 +180,21 @@ class LiteLLMModel:
         """litellm shares its connections among all callers, and closes them at exit."""
 
     def _arguments(self, request: Request) -> dict[str, Json]:
-        model, conversation = self._model, chat_completions.conversation(self._model, request)
+        model, conversation = self._model, chat_completions.conversation(portable(self._model, request))
+        is_gemini = model.provider.startswith(("gemini", "vertex_ai")) and "claude" not in model.name
+        for function in (tool["function"] for tool in conversation.get("tools", ())):
+            # A copy in any case, since litellm changes some schemas in place.
+            function["parameters"] = rewritten_schema(function["parameters"], with_type if is_gemini else dict)
         if model.provider == "anthropic" or (model.provider != "openai" and "claude" in model.name):
             _mark_for_caching(conversation["messages"])
-        elif model.provider.startswith(("gemini", "vertex_ai")):
-            for tool in conversation.get("tools", ()):
-                tool["function"]["parameters"] = schemas.fully_typed(tool["function"]["parameters"])
         streaming = {"stream": True} if model.provider == "anthropic" else chat_completions.STREAMING
         fixed = conversation | self._options | {"max_tokens": request.max_tokens} | (streaming if self._streams else {})
         return {"timeout": faults.SILENCE_TIMEOUT} | request.params | fixed
 
     def _read_stream(self, exchange: Exchange) -> Reply:
-        wire = next((each for each in (MESSAGES, RESPONSES) if (exchange.path or "").endswith(each.path)), CHAT)
+        wire = next(
+            (each for each in (MESSAGES, RESPONSES) if (exchange.path or "").endswith(each.path)), chat_completions.CHAT
+        )
         reader = wire.reader()
         reader.feed(bytes(exchange.body))
         return reader.finish(self._model.id)

@@ -5,20 +5,17 @@ import re
 from base64 import b64encode
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass, field
 from ipaddress import ip_address, ip_network
-from urllib.parse import unquote, urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 from orxtra.agents.models import catalog
-from orxtra.agents.models.catalog import base_url
-from orxtra.agents.models.wire.base import WireFormat
-from orxtra.agents.models.wire.chat_completions import ChatCompletions
-from orxtra.agents.models.wire.messages import Messages
-from orxtra.agents.models.wire.responses import Responses
+from orxtra.agents.models.wire.base import WireFormat, filled
+from orxtra.agents.models.wire.chat_completions import CHAT
+from orxtra.agents.models.wire.messages import MESSAGES
+from orxtra.agents.models.wire.responses import RESPONSES
 from orxtra.spec.agents import ModelSpec
 
-CHAT, RESPONSES, MESSAGES = ChatCompletions(), Responses(), Messages()
 GPT_VERSION = re.compile(r"gpt-(?!35)(\d+)(?:\.(\d+))?(?:-|$)")  # gpt-35 is Azure's name for 3.5
 
 # The variables that litellm reads. Providers that are not here need no key, or sign in by other means.
@@ -85,21 +82,13 @@ def find_key(model: ModelSpec) -> tuple[str, str] | None:
     return next(((name, key) for name in key_variables(model) if (key := os.environ.get(name, "").strip())), None)
 
 
-@dataclass(frozen=True)
-class Endpoint:
-    url: str  # without any password, so it can be shown
-    headers: dict[str, str] = field(repr=False)
-    proxy: str | None = field(repr=False)
-
-
-def endpoint(model: ModelSpec, wire: WireFormat) -> Endpoint:
-    address = urlsplit(base_url(model))
-    headers = _account_headers(model, wire) | login_header(address.geturl())
-    host, path = address.netloc.rpartition("@")[2], address.path.rstrip("/").removesuffix(wire.path)
+def address_of(model: ModelSpec, wire: WireFormat) -> SplitResult:
+    """Without any password, so it can be shown."""
+    address = urlsplit(catalog.base_url(model))
+    path = address.path.rstrip("/").removesuffix(wire.path)
     if model.provider == "anthropic" and not path.endswith("/v1"):  # by its convention, a base URL has no version
         path += "/v1"
-    url = address._replace(netloc=host, path=path + wire.path).geturl()
-    return Endpoint(url, headers, proxy_for(address.scheme, host))
+    return address._replace(netloc=address.netloc.rpartition("@")[2], path=path + wire.path)
 
 
 def login_header(url: str) -> dict[str, str]:
@@ -111,15 +100,16 @@ def login_header(url: str) -> dict[str, str]:
     return {"Authorization": f"Basic {b64encode(login.encode()).decode()}"}
 
 
-def _account_headers(model: ModelSpec, wire: WireFormat) -> dict[str, str]:
+def account_headers(model: ModelSpec) -> dict[str, str]:
     headers = {}
     if found := find_key(model):
         variable, key = found
-        headers = {"Authorization": f"Bearer {key}"} if variable == "ANTHROPIC_AUTH_TOKEN" else wire.auth_headers(key)
+        is_bearer = model.provider != "anthropic" or variable == "ANTHROPIC_AUTH_TOKEN"
+        headers = {"Authorization": f"Bearer {key}"} if is_bearer else {"x-api-key": key}
     if model.provider == "openai" and not model.base_url:
         headers["OpenAI-Organization"] = os.environ.get("OPENAI_ORGANIZATION") or os.environ.get("OPENAI_ORG_ID", "")
         headers["OpenAI-Project"] = os.environ.get("OPENAI_PROJECT_ID", "")
-    return {name: value for name, value in headers.items() if value}
+    return filled(headers) | login_header(catalog.base_url(model))
 
 
 def in_range_without_proxy(host: str) -> bool:

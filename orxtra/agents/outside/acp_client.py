@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import socket
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
@@ -15,14 +16,17 @@ from acp.client.connection import ClientSideConnection
 from pydantic import ValidationError
 
 from orxtra import __version__
-from orxtra.agents.outside.activity import LONGEST_OUTPUT, Listener, QuotaUsedUp, ShownEdit, ToolCall
-from orxtra.agents.outside.interrupting import Halt
+from orxtra.agents.outside.interrupting import Halt, QuotaUsedUp
+from orxtra.agents.outside.transcript import LONGEST_OUTPUT, Recorder, ShownEdit, ToolCall
 from orxtra.core.data import Json, as_text, shorten
 from orxtra.core.errors import TaskError
+from orxtra.core.limits import MIB
 from orxtra.core.money import Tokens
+from orxtra.execution.executor import Command
 from orxtra.execution.processes.ending import GRACE
 
 START_TIMEOUT = 120
+LONGEST_LINE = 256 * MIB
 QUIET, LONGEST_SETTLING = 0.1, 3  # seconds: updates can trail the end of a turn
 TERMINAL_TITLE = re.compile(rb"\x1b][^\x07\x1b\n]*+")  # its text may hold a brace
 MESSAGE_START = re.compile(rb'\{\s*+"')
@@ -37,35 +41,32 @@ UNHAPPY_ENDINGS = {
 }
 
 T = TypeVar("T")
-Permit = Callable[[ToolCall], Awaitable[bool]]
 
 
 @asynccontextmanager
-async def connected(
-    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, listener: Listener, permit: Permit, halt: Halt
-) -> AsyncIterator["AcpSession"]:
-    """Raises `ConnectionError` when the program goes away. Leaving the block tells the program to end."""
-    client, messages = _Client(listener, permit, halt), asyncio.StreamReader()
-    reading = asyncio.ensure_future(_pass_messages(reader, messages))
-    connection = ClientSideConnection(cast(Client, client), writer, messages, use_unstable_protocol=True)
+async def streams_of(
+    run: Callable[[Command], Awaitable[int]], command: Command
+) -> AsyncIterator[tuple[asyncio.StreamReader, asyncio.StreamWriter, asyncio.Future[int]]]:
+    """A process's output, its input and its exit code. Leaving the block ends the process."""
+    (ours_out, their_in), (ours_in, their_out) = socket.socketpair(), socket.socketpair()
+
+    async def run_to_end() -> int:
+        with their_in, their_out:
+            try:
+                return await run(replace(command, stdio=(their_in.fileno(), their_out.fileno())))
+            finally:
+                their_out.shutdown(socket.SHUT_WR)  # a child that it left behind may hold the socket too
+
+    reader, unused_writer = await asyncio.open_connection(sock=ours_in, limit=LONGEST_LINE)
+    _, writer = await asyncio.open_connection(sock=ours_out)
+    running = asyncio.ensure_future(run_to_end())
     try:
-        me = schema.Implementation(name="orxtra", version=__version__)
-        greeting = await _in_time("initialize", connection.initialize(PROTOCOL_VERSION, client_info=me))
-        if greeting.protocol_version != PROTOCOL_VERSION:
-            raise TaskError(f"it speaks version {greeting.protocol_version} of ACP, not {PROTOCOL_VERSION}", final=True)
-        yield AcpSession(connection, client, greeting.agent_capabilities or schema.AgentCapabilities())
-        writer.write_eof()
-        await asyncio.wait([reading], timeout=GRACE)  # time to save its session, and for its last words
-        await client.settle()
-    except RequestError as error:
-        raise _failure(error) from error
-    except ValidationError as error:
-        raise TaskError(f"its answer is not ACP: {shorten(str(error), 500)}") from error
+        yield reader, writer, running
     finally:
-        reading.cancel()
-        client.end_message()
-        with suppress(ConnectionError):
-            await connection.close()
+        running.cancel()
+        await asyncio.gather(running, return_exceptions=True)
+        unused_writer.close()
+        writer.transport.abort()
 
 
 async def _pass_messages(printed: asyncio.StreamReader, messages: asyncio.StreamReader) -> None:
@@ -85,9 +86,42 @@ async def _in_time(method: str, answer: Awaitable[T]) -> T:
 
 
 class AcpSession:
-    def __init__(self, connection: ClientSideConnection, client: "_Client", can: schema.AgentCapabilities) -> None:
-        self._connection, self._client, self._can = connection, client, can
-        self.id = ""
+    """The program calls `session_update` and `request_permission`. It is offered no files and no terminals."""
+
+    def __init__(self, recorder: Recorder, permit: Callable[[ToolCall], Awaitable[bool]], halt: Halt) -> None:
+        self._recorder, self._permit, self._halt = recorder, permit, halt
+        self._prompted = self._heard = self._refused = False
+        self._chunks: list[str] = []
+        self._message_id: str | None = None
+        self._calls: dict[str, ToolCall] = {}
+        self._announced: set[str] = set()
+        self.id = self._last_whole_message = ""
+
+    @asynccontextmanager
+    async def connected(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> AsyncIterator[None]:
+        """Raises `ConnectionError` when the program goes away. Leaving the block tells the program to end."""
+        messages = asyncio.StreamReader()
+        reading = asyncio.ensure_future(_pass_messages(reader, messages))
+        self._connection = ClientSideConnection(cast(Client, self), writer, messages, use_unstable_protocol=True)
+        try:
+            me = schema.Implementation(name="orxtra", version=__version__)
+            greeting = await _in_time("initialize", self._connection.initialize(PROTOCOL_VERSION, client_info=me))
+            if (version := greeting.protocol_version) != PROTOCOL_VERSION:
+                raise TaskError(f"it speaks version {version} of ACP, not {PROTOCOL_VERSION}", final=True)
+            self._can = greeting.agent_capabilities or schema.AgentCapabilities()
+            yield
+            writer.write_eof()
+            await asyncio.wait([reading], timeout=GRACE)  # time to save its session, and for its last words
+            await self._settle()
+        except RequestError as error:
+            raise _failure(error) from error
+        except ValidationError as error:
+            raise TaskError(f"its answer is not ACP: {shorten(str(error), 500)}") from error
+        finally:
+            reading.cancel()
+            self._end_message()
+            with suppress(ConnectionError):
+                await self._connection.close()
 
     async def start(self, folder: Path, meta: dict[str, Json]) -> None:
         self.id = (await _in_time("session/new", self._connection.new_session(str(folder), **meta))).session_id
@@ -110,49 +144,27 @@ class AcpSession:
         await _in_time("session/set_mode", self._connection.set_session_mode(self.id, mode))
 
     async def prompt(self, text: str) -> None:
-        """Run one turn."""
+        """Run one turn. Updates before the first are the history that `session/load` replays."""
         await asyncio.sleep(0)  # lets the handlers of a replayed history finish first
-        self._client.begin_turn()
+        self._end_message()
+        self._prompted, self._last_whole_message, self._refused = True, "", False
         ending = await self._connection.prompt(self.id, [schema.TextContentBlock(type="text", text=text)])
-        if ending.stop_reason != "end_turn" and not (ending.stop_reason == "cancelled" and self._client.refused):
+        if ending.stop_reason != "end_turn" and not (ending.stop_reason == "cancelled" and self._refused):
             raise TaskError(UNHAPPY_ENDINGS[ending.stop_reason])
-        await self._client.settle()
+        await self._settle()
 
     @property
     def last_message(self) -> str:
         """Empty if it has said nothing since a refusal. It is whole only once the connection has closed."""
-        return self._client.open_message or self._client.last_message
+        return "".join(self._chunks).strip() or self._last_whole_message
 
-
-class _Client:
-    """What the program may call. It is offered no files and no terminals, so it uses its own tools."""
-
-    def __init__(self, listener: Listener, permit: Permit, halt: Halt) -> None:
-        self._listener, self._permit, self._halt = listener, permit, halt
-        self._prompted = self._heard = False
-        self._chunks: list[str] = []
-        self._message_id: str | None = None
-        self._calls: dict[str, ToolCall] = {}
-        self._announced: set[str] = set()
-        self.last_message = ""
-        self.refused = False
-
-    @property
-    def open_message(self) -> str:
-        return "".join(self._chunks).strip()
-
-    def begin_turn(self) -> None:
-        """Updates before the first turn are the history that `session/load` replays."""
-        self.end_message()
-        self._prompted, self.last_message, self.refused = True, "", False
-
-    def end_message(self) -> None:
-        text, self._chunks = self.open_message, []
+    def _end_message(self) -> None:
+        text, self._chunks = "".join(self._chunks).strip(), []
         if text:
-            self.last_message = text
-            self._listener.said(text)
+            self._last_whole_message = text
+            self._recorder.said(text)
 
-    async def settle(self) -> None:
+    async def _settle(self) -> None:
         """Wait until no more updates come."""
         for _ in range(round(LONGEST_SETTLING / QUIET)):
             self._heard = False
@@ -181,7 +193,7 @@ class _Client:
             self._halt.report(error)
             return await asyncio.Future()  # cancelled when the connection closes
         if not granted:
-            self.refused, self.last_message = True, ""
+            self._refused, self._last_whole_message = True, ""
         if option := by_kind.get("allow_once" if granted else "reject_once"):
             chosen = schema.AllowedOutcome(outcome="selected", option_id=option.option_id)
             return schema.RequestPermissionResponse(outcome=chosen)
@@ -191,7 +203,7 @@ class _Client:
         match update:
             case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
                 if update.message_id != self._message_id:
-                    self.end_message()
+                    self._end_message()
                 self._message_id = update.message_id
                 self._chunks.append(text)
             case schema.ToolCallStart() | schema.ToolCallProgress():
@@ -199,14 +211,14 @@ class _Client:
                 if update.status not in (None, "pending"):  # until then its arguments may be incomplete
                     self._announce(call)
                 if update.status in ("completed", "failed"):
-                    self._listener.answered(call, failed=update.status == "failed")
+                    self._recorder.answered(call, failed=update.status == "failed")
                     del self._calls[call.id]
                     self._announced.discard(call.id)
             case schema.UsageUpdate(cost=schema.Cost(currency="USD", amount=amount)):
-                self._listener.reported_cost(Decimal(str(amount)))
+                self._recorder.session_cost = Decimal(str(amount))
             case schema.SessionUpdateTokenUsage(usage=usage):
                 counts = (usage.input_tokens, usage.output_tokens, usage.cached_read_tokens, usage.cached_write_tokens)
-                self._listener.reported_tokens(Tokens(*(count or 0 for count in counts)))
+                self._recorder.tokens += Tokens(*(count or 0 for count in counts))
 
     def _updated(self, update: schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate) -> ToolCall:
         """An update holds only the fields that have changed."""
@@ -231,8 +243,8 @@ class _Client:
     def _announce(self, call: ToolCall) -> None:
         if call.id not in self._announced:
             self._announced.add(call.id)
-            self.end_message()
-            self._listener.called(call)
+            self._end_message()
+            self._recorder.called(call)
 
 
 def _output_text(raw: Json) -> str:

@@ -3,9 +3,9 @@
 import asyncio
 import json
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 from typing import TYPE_CHECKING
@@ -14,15 +14,12 @@ from orxtra.agents.builtin.conversation import Conversation
 from orxtra.agents.builtin.hooks import AgentHooks
 from orxtra.agents.builtin.last_message import GaveUp, blocked_reason, note_dispute, without_objections
 from orxtra.agents.builtin.providers import with_fallback
-from orxtra.agents.models.routing import KEY_VARIABLES, key_variables
-from orxtra.agents.outside.activity import QuotaUsedUp
 from orxtra.agents.outside.gateway import Gateway
-from orxtra.agents.outside.interrupting import Halt, WaitsInTurn
-from orxtra.agents.outside.launch import GatewayAccess, ProgramLaunch, launch_of
+from orxtra.agents.outside.interrupting import Halt, QuotaUsedUp, WaitsInTurn
+from orxtra.agents.outside.launch import Launch, prepare_launch
 from orxtra.agents.outside.metering import REPORTED_COST, TaskMeter
-from orxtra.agents.outside.permissions import Permissions, is_restricted
+from orxtra.agents.outside.permissions import Permissions
 from orxtra.agents.outside.preflight import api_complaint, settings_complaint
-from orxtra.agents.outside.program import reaching, streams_of
 from orxtra.agents.outside.transcript import Recorder
 from orxtra.core.errors import TaskError
 from orxtra.core.inbox import InboxItem
@@ -31,10 +28,7 @@ from orxtra.engine.budgets import BudgetShort
 from orxtra.engine.context import AttemptContext
 from orxtra.engine.state import Lifetime, StateKey
 from orxtra.execution.capture import Transcript
-from orxtra.execution.confinement import sign_ins
-from orxtra.execution.executor import Command, ExecEnvironment, SecretFilter
 from orxtra.execution.processes.ending import GRACE, describe_exit
-from orxtra.files.layout import Layout
 from orxtra.spec.agents import AgentSpec, ModelSpec
 
 if TYPE_CHECKING:
@@ -57,17 +51,6 @@ class ProgramLost(Exception):
     """It ended while its task was waiting, which is no failure of its work."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class ProgramStart:
-    """All that one start of the program needs."""
-
-    launch: ProgramLaunch
-    command: Command
-    environment: ExecEnvironment
-    gateway: Gateway | None
-    halt: Halt
-
-
 async def run_outside_agent(
     task: AttemptContext, agent: AgentSpec, conversation: Conversation, hooks: AgentHooks
 ) -> None:
@@ -78,9 +61,12 @@ class _Attempt:
     def __init__(self, task: AttemptContext, agent: AgentSpec, conversation: Conversation, hooks: AgentHooks) -> None:
         assert agent.harness
         self.task, self.agent, self.harness, self.conversation = task, agent, agent.harness, conversation
-        self.recorder, self.waits = Recorder(task, agent, conversation), WaitsInTurn()
+        self.recorder, self.waits = Recorder(agent, conversation, self._require_gateway), WaitsInTurn()
         self.permissions = Permissions(task, agent)
         self.meter = TaskMeter(task, agent, conversation, self.recorder, hooks, self.waits)
+        # These are of the program's latest start.
+        self.gateway: Gateway | None = None
+        self.transcript = Transcript()
 
     async def run_with(self, model: ModelSpec) -> None:
         task = self.task
@@ -112,116 +98,85 @@ class _Attempt:
         # An agent may choose the category of a task that it makes, and may have written settings.
         if complaint := api_complaint(self.agent) or settings_complaint(self.agent, self.task.folder):
             raise TaskError(complaint, final=True)
-        transcript, is_acp = Transcript(), self.harness.protocol == "acp"
+        agent, halt, is_acp = self.agent, Halt(), self.harness.protocol == "acp"
         prompt = "" if is_acp else self._prompt(resumed=False, notes=[])
-        async with self._prepared(model, prompt) as start:
-            work = (
-                self._converse(start, transcript, answers) if is_acp else self._run_command(start, transcript, prompt)
-            )
-            message = await start.halt.unless_reported(work)
+        self.transcript = Transcript()
+        async with AsyncExitStack() as stack:
+            if agent.subscription:
+                await stack.enter_async_context(self.meter.reported(model))
+            else:
+                self.gateway = Gateway(model, (*agent.side_models, *agent.models), agent.max_tokens, self.meter, halt)
+                await stack.enter_async_context(self.gateway)
+            access = {"url": self.gateway.url, "token": self.gateway.token} if self.gateway else {}
+            launch = prepare_launch(self.task, agent, model, prompt, access)
+            if self.gateway and launch.environment.sandbox:
+                command = await stack.enter_async_context(self.gateway.reaching_into_sandbox(launch.command))
+                launch = replace(launch, command=command)
+            work = self._converse(launch, halt, answers) if is_acp else self._run_command(launch, prompt)
+            message = await halt.unless_reported(work)
         if reason := blocked_reason(message):
             raise GaveUp(reason)
-        self._require_gateway(start.gateway)
-        if start.gateway and start.gateway.refusal:  # some programs give the provider's error as their answer
-            raise TaskError(start.gateway.refusal)
+        self._require_gateway()
+        if self.gateway and self.gateway.refusal:  # some programs give the provider's error as their answer
+            raise TaskError(self.gateway.refusal)
         if is_acp and not message:
             raise TaskError(f"{self.harness.label} ended its turn without a message")
         if self.task.spec.output_schema is not None:
-            self.task.result.set_output(without_objections(message), cut=transcript.stdout.cut)
+            self.task.result.set_output(without_objections(message), cut=self.transcript.stdout.cut)
         with self.task.state.transaction():
             note_dispute(self.task, message)
             self.conversation.end_turn()  # so a failed check comes back to it
             self.task.result.finish_work()
 
-    @asynccontextmanager
-    async def _prepared(self, model: ModelSpec, prompt: str) -> AsyncIterator[ProgramStart]:
-        task, agent, halt = self.task, self.agent, Halt()
-        environment, layout = task.processes.environment(agent), Layout(task.run.workspace, task.run.id)
-        home = layout.harness_home(task.row.id)
-        async with AsyncExitStack() as stack:
-            gateway, access = None, None
-            if agent.subscription:
-                await stack.enter_async_context(self.meter.reported(model))
-            else:
-                gateway = Gateway(model, (*agent.side_models, *agent.models), agent.max_tokens, self.meter, halt)
-                await stack.enter_async_context(gateway)
-                access = GatewayAccess(url=gateway.url, token=gateway.token, home=home)
-            launch = launch_of(
-                self.harness,
-                model,
-                access,
-                max_tokens=agent.max_tokens,
-                asking=is_restricted(agent.tools),
-                strict=environment.sandbox,
-                prompt=prompt,
-                folder=task.folder,
-                inherited=task.run.executor.variables(environment),
-            )
-            if gateway:
-                environment = _withholding(environment, agent, launch.withheld - environment.env.keys())
-            self.recorder.before_call = partial(self._require_gateway, gateway)
-            command = Command(argv=launch.argv, env=launch.env)
-            if gateway and self.harness.name:
-                _fill_home(layout, task.row.id, launch.files)
-                command = replace(command, writable=[home])
-            if agent.subscription:
-                command = replace(command, writable=sign_ins(self.harness.name))
-            if gateway and environment.sandbox:
-                command = await stack.enter_async_context(reaching(gateway, command))
-            # The gateway and the program's sessions are on this machine.
-            local = replace(environment, runs_on=None)
-            yield ProgramStart(launch=launch, command=command, environment=local, gateway=gateway, halt=halt)
-
-    async def _run_command(self, start: ProgramStart, transcript: Transcript, prompt: str) -> str:
+    async def _run_command(self, launch: Launch, prompt: str) -> str:
+        task, transcript = self.task, self.transcript
         try:
-            code = await self.task.run.executor.run(start.environment, replace(start.command, stdin=prompt), transcript)
+            code = await task.run.executor.run(launch.environment, replace(launch.command, stdin=prompt), transcript)
         finally:
-            self.task.result.set_text(log=transcript.stderr.text())
+            task.result.set_text(log=transcript.stderr.text())
         printed = self.harness.output == "stdout"
         output = transcript.stdout.text().rstrip("\r\n") if printed else self.recorder.last_text
-        self.task.result.set_output(output, cut=printed and transcript.stdout.cut)
+        task.result.set_output(output, cut=printed and transcript.stdout.cut)
         if code and not blocked_reason(output):
-            raise self._exited(code, transcript, start.gateway)
+            raise self._exited(code)
         return output
 
-    async def _converse(self, start: ProgramStart, transcript: Transcript, answers: list[str]) -> str:
-        task, gateway = self.task, start.gateway
+    async def _converse(self, launch: Launch, halt: Halt, answers: list[str]) -> str:
+        task, transcript = self.task, self.transcript
         with task.waits.clocks_stopped():
             await asyncio.to_thread(_import_acp)
-        from orxtra.agents.outside.acp_client import connected
+        from orxtra.agents.outside.acp_client import AcpSession, streams_of
 
-        async def suspended(wait: Callable[[], Awaitable[InboxItem]]) -> InboxItem:
-            """The run may end during the wait, and a request in flight would then be booked at its worst case."""
-            if not gateway:
-                return await self.waits.run(wait)
-            await gateway.pause()
+        permit = partial(self.permissions.permit, harmless=launch.harmless, suspended=self._suspended)
+        session = AcpSession(self.recorder, permit, halt)
+        run = partial(task.run.executor.run, launch.environment, transcript=transcript)
+        async with streams_of(run, launch.command) as (reader, writer, exit_code):
             try:
-                return await self.waits.run(wait)
-            finally:
-                gateway.unpause()
-
-        def run(command: Command) -> Awaitable[int]:
-            return task.run.executor.run(start.environment, command, transcript)
-
-        async with streams_of(run, start.command) as streams:
-            permit = partial(self.permissions.permit, harmless=start.launch.harmless, suspended=suspended)
-            try:
-                async with connected(streams.reader, streams.writer, self.recorder, permit, start.halt) as session:
-                    await self._take_turn(session, start.launch, answers)
+                async with session.connected(reader, writer):
+                    await self._take_turn(session, launch, answers)
             except ConnectionError:
                 if self.waits.waiting:
                     raise ProgramLost from None
-                await asyncio.wait([streams.exit_code], timeout=GRACE)
+                await asyncio.wait([exit_code], timeout=GRACE)
                 task.result.set_text(log=transcript.stderr.text())
-                code = streams.exit_code.result() if streams.exit_code.done() else None
-                raise self._exited(code, transcript, gateway) from None
+                raise self._exited(exit_code.result() if exit_code.done() else None) from None
             except TaskError as error:
                 task.result.set_text(log=transcript.stderr.text())
                 raise TaskError(f"{self.harness.label}: {error}", final=error.final) from error
         task.result.set_output(session.last_message)
         return session.last_message
 
-    async def _take_turn(self, session: "AcpSession", launch: ProgramLaunch, answers: list[str]) -> None:
+    async def _suspended(self, wait: Callable[[], Awaitable[InboxItem]]) -> InboxItem:
+        """The run may end during the wait, and a request in flight would then be booked at its worst case."""
+        if not (gateway := self.gateway):
+            return await self.waits.run(wait)
+        await gateway.pause()
+        try:
+            return await self.waits.run(wait)
+        finally:
+            gateway.unpause()
+
+    async def _take_turn(self, session: "AcpSession", launch: Launch, answers: list[str]) -> None:
         task, permissions = self.task, self.permissions
         conversation_id, session_id = task.state.get(SESSION, (None, ""))
         resumed = conversation_id == self.conversation.id and await session.resume(session_id, task.folder, launch.meta)
@@ -263,15 +218,15 @@ class _Attempt:
                 conversation.add_prompt(said)
         return "\n\n".join(filter(None, [*parts, said]))
 
-    def _require_gateway(self, gateway: Gateway | None) -> None:
+    def _require_gateway(self) -> None:
         """For a switch of a named program that its settings here do not yet cover."""
-        if self.harness.name and gateway and (how := gateway.deviation()):
+        if self.harness.name and self.gateway and (how := self.gateway.deviation()):
             advice = "look at its settings in the project, and at the task's `env` and `pass_env`"
             raise TaskError(f"{self.harness.label} worked {how}; {advice}", final=True)
 
-    def _exited(self, code: int | None, transcript: Transcript, gateway: Gateway | None) -> TaskError:
-        last_line = self.task.run.secrets.mask(transcript.stderr.text()).strip().rpartition("\n")[2]
-        cause = (gateway and gateway.refusal) or last_line[-LONGEST_CAUSE:]
+    def _exited(self, code: int | None) -> TaskError:
+        last_line = self.task.run.secrets.mask(self.transcript.stderr.text()).strip().rpartition("\n")[2]
+        cause = (self.gateway and self.gateway.refusal) or last_line[-LONGEST_CAUSE:]
         ending = "closed its output" if code is None else describe_exit(code)
         return TaskError(f"{self.harness.label} {ending}" + (f": {cause}" if cause else ""))
 
@@ -279,24 +234,3 @@ class _Attempt:
 def _import_acp() -> None:
     """It takes a second, which a command need not pay and other tasks should not wait for."""
     import orxtra.agents.outside.acp_client  # noqa: F401
-
-
-def _withholding(environment: ExecEnvironment, agent: AgentSpec, settings: frozenset[str]) -> ExecEnvironment:
-    """Not even `pass_env` hands over a key with which the program could go around the gateway."""
-    keys = {name for model in agent.models for name in (*key_variables(model), *KEY_VARIABLES[model.provider])}
-    rule = environment.secret_filter or SecretFilter()
-    narrower = SecretFilter(listed=rule.listed | keys | settings, passed=rule.passed - keys)
-    return replace(environment, secret_filter=narrower)
-
-
-def _fill_home(layout: Layout, task_id: int, files: dict[str, str]) -> None:
-    home = layout.harness_home(task_id)
-    try:
-        layout.made()
-        home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for name, text in files.items():
-            (home / name).unlink(missing_ok=True)  # a confined program could have left a link to a file outside
-            (home / name).write_text(text, encoding="utf-8")
-            (home / name).chmod(0o700)  # it may be a script
-    except OSError as error:
-        raise TaskError(f"cannot write the program's settings: {error}") from error

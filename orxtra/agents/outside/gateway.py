@@ -8,10 +8,12 @@ import asyncio
 import hmac
 import secrets
 import socket
-from collections.abc import Callable, Sequence
-from contextlib import AbstractAsyncContextManager, suppress
-from dataclasses import dataclass, replace
+import sys
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Protocol, Self, TypeAlias
 
 import aiohttp
@@ -19,20 +21,24 @@ from aiohttp import web
 from pydantic_core import from_json
 
 from orxtra.agents.models import catalog, faults, prices
-from orxtra.agents.models.direct import Client, error_text, network_fault
+from orxtra.agents.models.direct import DirectModel, error_text, network_fault
 from orxtra.agents.models.faults import ProviderDown
 from orxtra.agents.models.interface import Denied, Fault, Invalid, Reply, SafetyStop, Transient
-from orxtra.agents.models.routing import CHAT, MESSAGES, RESPONSES, Endpoint, endpoint
 from orxtra.agents.models.wire.base import WRONG_SHAPE, ReplyReader, WireFormat
+from orxtra.agents.models.wire.chat_completions import CHAT
+from orxtra.agents.models.wire.messages import MESSAGES
+from orxtra.agents.models.wire.responses import RESPONSES
 from orxtra.agents.outside.interrupting import Halt
 from orxtra.agents.outside.requests import BoundedRequest, RequestBounds
 from orxtra.core.data import Json
 from orxtra.core.errors import TaskError
 from orxtra.core.limits import MIB
 from orxtra.core.money import Spending
+from orxtra.execution.executor import Command
 from orxtra.spec.agents import ModelSpec
 
 HOST = "127.0.0.1"
+SANDBOX_ENTRY = Path(__file__).with_name("sandbox_entry.py")
 COUNT_TOKENS = "/v1/messages/count_tokens"  # free of charge
 PATHS: dict[str, dict[str, WireFormat]] = {
     "anthropic": {"/v1/messages": MESSAGES, COUNT_TOKENS: MESSAGES},
@@ -50,16 +56,8 @@ UNFORWARDED = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class Charge:
-    """One request that the provider did work for."""
-
-    spent: Spending
-    request: dict[str, Json]
-    reply: Reply | None  # None if it broke down
-
-
-Settle: TypeAlias = Callable[[Charge], None]
+# Books a request that the provider did work for: its cost, its body, and its reply unless that broke down.
+Settle: TypeAlias = Callable[[Spending, dict[str, Json], Reply | None], None]
 
 
 class Meter(Protocol):
@@ -79,7 +77,6 @@ class Gateway:
         self._known = {catalog.api_name(each): each for each in here}
         self._bounds = RequestBounds(max_tokens)
         self._paths = PATHS[model.provider]
-        self._endpoints = {wire: endpoint(model, wire) for wire in self._paths.values()}
         self._handlers: set[asyncio.Task[object]] = set()
         self._sending: set[asyncio.Future[None]] = set()  # one for each request that the provider has
         self._open = asyncio.Event()
@@ -90,12 +87,12 @@ class Gateway:
 
     async def __aenter__(self) -> Self:
         listener = socket.create_server((HOST, 0))
-        self.port: int = listener.getsockname()[1]
-        self.url = f"http://{HOST}:{self.port}"
-        self._client = Client()
+        self._port = listener.getsockname()[1]
+        self.url = f"http://{HOST}:{self._port}"
+        self._upstream = {wire: DirectModel(self._model, wire) for wire in set(self._paths.values())}
         self._runner = web.ServerRunner(web.Server(self._handle, access_log=None), shutdown_timeout=0.1)
         await self._runner.setup()
-        await self.listen(listener)
+        await web.SockSite(self._runner, listener).start()
         self._open.set()
         return self
 
@@ -109,7 +106,8 @@ class Gateway:
                 handler.cancel()
             await asyncio.gather(*handlers, return_exceptions=True)
             await self._runner.cleanup()
-            await self._client.close()
+            for each in self._upstream.values():
+                await each.close()
 
     def deviation(self) -> str | None:
         """How the program has worked, if none of its requests named the agent's model or a dated form of it."""
@@ -120,8 +118,34 @@ class Gateway:
             return f"with {', '.join(sorted(self._named))} in place of {own}"
         return None
 
-    async def listen(self, listener: socket.socket) -> None:
-        await web.SockSite(self._runner, listener).start()
+    @asynccontextmanager
+    async def reaching_into_sandbox(self, command: Command) -> AsyncIterator[Command]:
+        """The command for a sandbox, which has a loopback of its own. The gateway listens on that one too."""
+        loop = asyncio.get_running_loop()
+        ours, theirs = socket.socketpair()
+
+        async def receive_listener() -> None:
+            arrived = asyncio.Event()
+            loop.add_reader(ours, arrived.set)
+            try:
+                await arrived.wait()
+            finally:
+                loop.remove_reader(ours)
+            _, [descriptor], *_ = socket.recv_fds(ours, 1, 1)
+            listener = socket.socket(fileno=descriptor)
+            listener.set_inheritable(False)
+            await web.SockSite(self._runner, listener).start()
+
+        # As text, since the sandbox may hide the folder that orxtra is installed in.
+        entry = [sys.executable, "-ISc", SANDBOX_ENTRY.read_text(), str(theirs.fileno()), str(self._port)]
+        with ours, theirs:
+            receiving = asyncio.ensure_future(receive_listener())
+            try:
+                yield replace(command, argv=[*entry, *command.argv], pass_fds=(theirs.fileno(),))
+            finally:
+                if not receiving.cancel():
+                    receiving.result()
+                await asyncio.wait([receiving])
 
     async def pause(self) -> None:
         """Send no more requests, and wait for the replies to those that were sent, so that their usage is booked."""
@@ -169,19 +193,19 @@ class Gateway:
                 self.refusal = message
             return _error(400, "invalid_request_error", message)
         if bounded.unpriced_part and self._meter.is_budgeted():
-            message = f"a budget applies, and orxtra knows no price for {bounded.unpriced_part}"
-            self._note_refusal(model, bounded, message)
-            return _error(400, "invalid_request_error", message)
+            return self._refuse(bounded, f"a budget applies, and orxtra knows no price for {bounded.unpriced_part}")
         try:
-            return await faults.with_retries(partial(self._once, request, model, bounded), _pause)
+            return await faults.with_retries(partial(self._once, request, bounded), _pause)
         except SafetyStop as stop:  # the program might send the conversation again
             raise TaskError(f"{model.id}: {stop}", final=True) from stop
         except (Transient, Denied) as fault:
             if model is self._model:
                 raise ProviderDown(model.id, fault) from fault
-            self._note_refusal(model, bounded, f"{model.id} is unavailable")
-            # The provider's own words may quote the key.
-            return _error(400, "invalid_request_error", f"{model.id} is unavailable")
+            return self._refuse(bounded, f"{model.id} is unavailable")  # the provider's own words may quote the key
+
+    def _refuse(self, bounded: BoundedRequest, why: str) -> web.Response:
+        self._note_refusal(bounded, why)
+        return _error(400, "invalid_request_error", why)
 
     def _model_named(self, name: str) -> ModelSpec:
         """Any other model is asked at the same address with the same key, at the price in litellm's table."""
@@ -190,37 +214,36 @@ class Gateway:
         self._named.add(name)
         return self._known.get(name) or ModelSpec(provider=self._model.provider, name=name)
 
-    async def _once(self, request: web.BaseRequest, model: ModelSpec, bounded: BoundedRequest) -> web.StreamResponse:
+    async def _once(self, request: web.BaseRequest, bounded: BoundedRequest) -> web.StreamResponse:
         while True:
             await self._open.wait()
-            async with self._meter.reserve(model, bounded.worst) as settle:
+            async with self._meter.reserve(bounded.model, bounded.worst) as settle:
                 if request.transport is None or request.transport.is_closing():
                     return web.Response(status=499)  # the program gave up on it before it was sent
                 if self._open.is_set():
                     self._sending.add(sent := asyncio.Future[None]())
                     try:
-                        return await self._forward(request, model, bounded, settle)
+                        return await self._forward(request, bounded, settle)
                     finally:
                         self._sending.discard(sent)
                         sent.set_result(None)
 
-    async def _forward(
-        self, request: web.BaseRequest, model: ModelSpec, bounded: BoundedRequest, settle: Settle
-    ) -> web.StreamResponse:
+    async def _forward(self, request: web.BaseRequest, bounded: BoundedRequest, settle: Settle) -> web.StreamResponse:
         """Raises a `Fault` that is worth another try only while the program has been sent nothing."""
+        model = bounded.model
 
         def book(outcome: Reply | Fault) -> None:
             if outcome.tokens:
                 self._bounds.note_count(bounded, outcome.tokens)
             if spent := prices.charge(model, bounded.body, outcome, bounded.worst):
-                settle(Charge(spent=spent, request=bounded.body, reply=outcome if isinstance(outcome, Reply) else None))
+                settle(spent, bounded.body, outcome if isinstance(outcome, Reply) else None)
 
         try:
             upstream = await self._post(request, bounded.content)
             if upstream.status != 200:
                 async with upstream:
                     invalid, answer = await _refusal(upstream)
-                self._note_refusal(model, bounded, f"{model.id}: {invalid}")
+                self._note_refusal(bounded, f"{model.id}: {invalid}")
                 return answer
         except (aiohttp.ClientError, TimeoutError) as error:
             book(dropped := network_fault(error))
@@ -239,12 +262,12 @@ class Gateway:
             if reader.stop_reason is None:  # a stop reason that is unknown here may be known to the program
                 cut = cut or fault
         self._count_broken_reply(model, None if reply else cut)
-        self._note_refusal(model, bounded, f"{model.id}: {cut}" if cut and not reply else None)
+        self._note_refusal(bounded, f"{model.id}: {cut}" if cut and not reply else None)
         return response
 
-    def _note_refusal(self, model: ModelSpec, bounded: BoundedRequest, why: str | None) -> None:
+    def _note_refusal(self, bounded: BoundedRequest, why: str | None) -> None:
         """A side request has no tools, or another model. It counts only for a program that has sent no other kind."""
-        if (rank := (model is self._model, bounded.has_tools)) >= self._refusal_rank:
+        if (rank := (bounded.model is self._model, bool(prices.offered_tools(bounded.body)))) >= self._refusal_rank:
             self.refusal, self._refusal_rank = why, rank
 
     def _count_broken_reply(self, model: ModelSpec, fault: Fault | None) -> None:
@@ -261,13 +284,9 @@ class Gateway:
                     return web.Response(body=await upstream.read(), headers=_forwarded(upstream))
         return _error(404, "not_found_error", "the provider did not count the tokens")
 
-    async def _post(self, request: web.BaseRequest, content: bytes, suffix: str = "") -> aiohttp.ClientResponse:
-        target: Endpoint = self._endpoints[self._paths[request.path]]
-        address, mark, query = target.url.partition("?")
+    async def _post(self, request: web.BaseRequest, content: bytes, subpath: str = "") -> aiohttp.ClientResponse:
         headers = _forwarded(request) | {"Accept-Encoding": "identity"}
-        return await self._client.post(
-            replace(target, url=address + suffix + mark + query), content, headers, request.query
-        )
+        return await self._upstream[self._paths[request.path]].post(content, headers, request.query, subpath)
 
 
 async def _pause(fault: Transient, seconds: float) -> None:

@@ -7,6 +7,12 @@ from typing import Any, Self, TypeVar
 T = TypeVar("T")
 
 
+class QuotaUsedUp(Exception):
+    def __init__(self, message: str, resets_at: float | None) -> None:
+        super().__init__(message)
+        self.resets_at = resets_at
+
+
 class Halt:
     def __init__(self) -> None:
         self._reason: asyncio.Future[Exception] = asyncio.Future()

@@ -9,9 +9,10 @@ from orxtra.agents.builtin.conversation import Conversation
 from orxtra.agents.builtin.hooks import AgentHooks
 from orxtra.agents.builtin.providers import providers
 from orxtra.agents.models.interface import Reply
-from orxtra.agents.outside.gateway import Charge, Settle
+from orxtra.agents.outside.gateway import Settle
 from orxtra.agents.outside.interrupting import WaitsInTurn
 from orxtra.agents.outside.transcript import Recorder
+from orxtra.core.data import Json
 from orxtra.core.errors import TaskError
 from orxtra.core.money import NOTHING_SPENT, ZERO, Spending, Tokens
 from orxtra.engine.context import AttemptContext
@@ -38,15 +39,14 @@ class TaskMeter:
         task, agent = self.task, self.agent
         await self.waits.run(lambda: self.hooks.before_request(task))
 
-        def settle(charge: Charge) -> None:
-            spent = charge.spent
+        def settle(spent: Spending, request: dict[str, Json], reply: Reply | None) -> None:
             self.conversation.count_step(spent)
             with task.state.transaction():  # if a power cut loses it, the reservation is booked at its worst case
                 reservation.settle(spent)
                 self.conversation.save_progress()
-                self._announce(charge.reply or Reply(model=model.id), spent)
+                self._announce(reply or Reply(model=model.id), spent)
                 if agent.harness and agent.harness.protocol == "command":
-                    self.recorder.exchanged(charge.request, charge.reply)
+                    self.recorder.exchanged(request, reply)
 
         async with task.run.shared(providers)(model).gateway_permits:
             self.conversation.refuse_past_limits(agent)

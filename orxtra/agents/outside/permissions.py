@@ -5,7 +5,7 @@ import json
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 
-from orxtra.agents.outside.activity import ToolCall
+from orxtra.agents.outside.transcript import ToolCall
 from orxtra.core.data import Json, shorten
 from orxtra.core.inbox import APPROVE, REJECT, InboxItem, ItemKind
 from orxtra.engine.context import AttemptContext

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from pydantic_core import to_json
 
 from orxtra.agents.models import catalog, prices
-from orxtra.agents.models.routing import CHAT, MESSAGES, RESPONSES
 from orxtra.agents.models.sizes import MESSAGE_FRAME, TOOLS_FRAME
 from orxtra.agents.models.wire.base import WireFormat
+from orxtra.agents.models.wire.chat_completions import CHAT
+from orxtra.agents.models.wire.messages import MESSAGES
+from orxtra.agents.models.wire.responses import RESPONSES
 from orxtra.core.data import Json
 from orxtra.core.money import Spending, Tokens
 from orxtra.spec.agents import ModelSpec
@@ -34,12 +36,12 @@ ATTACHMENT = re.compile(rb'"type":"(?:document|file|input_file|input_audio|item_
 DEARER_FEATURE = re.compile(rb'"t(?:tl":"\d+h"|ype":"compact(?:_\d+"|ion","compact_threshold"))')
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class BoundedRequest:
+    model: ModelSpec
     body: dict[str, Json]
     content: bytes
     worst: Spending
-    has_tools: bool  # unlike most side requests
     unpriced_part: str | None  # what makes its cost unknown, if anything does
 
 
@@ -67,10 +69,7 @@ class RequestBounds:
             unpriced = f"`{found[0].decode()}`"
         elif not unpriced and outside and not window and worst.known_cost:
             unpriced = f"{outside}, which may bring in stored input: give the model a context_window"
-        worst += Spending(unpriced=bool(unpriced))
-        return BoundedRequest(
-            body=body, content=content, worst=worst, has_tools=bool(prices.offered_tools(body)), unpriced_part=unpriced
-        )
+        return BoundedRequest(model, body, content, worst + Spending(unpriced=bool(unpriced)), unpriced)
 
     def note_count(self, request: BoundedRequest, tokens: Tokens) -> None:
         self._counted.appendleft((request.body, tokens.input))

@@ -1,31 +1,75 @@
 """Stores what a program says and does as an ordinary conversation, with the events of a built-in agent."""
 
+import difflib
 import json
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from decimal import Decimal
+from hashlib import sha256
 
 from orxtra.agents.builtin.conversation import Conversation
 from orxtra.agents.builtin.repeats import Repeats
 from orxtra.agents.models.interface import Call, Reply
-from orxtra.agents.outside.activity import LONGEST_OUTPUT, ToolCall
 from orxtra.core.data import Json, as_text, shorten
 from orxtra.core.money import Tokens
-from orxtra.engine.context import AttemptContext
 from orxtra.spec.agents import AgentSpec
 
 CHANGING_FILES = ("edit", "delete", "move")
+LONGEST_OUTPUT = 50_000  # of one call, in the stored conversation
+# A model words these anew each time that it asks for the same command. To other tools they may be data.
+COMMENTARY = ("description", "justification", "reason")
+
+
+@dataclass(frozen=True)
+class ShownEdit:
+    path: str
+    old: str
+    new: str
+
+    def diff(self) -> str:
+        lines = difflib.unified_diff(self.old.splitlines(), self.new.splitlines(), self.path, self.path, lineterm="")
+        return "\n".join(lines)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolCall:
+    id: str
+    kind: str = "other"  # one of ACP's kinds of tool
+    name: str = ""  # the program's own name for the tool, if it gives that
+    title: str = ""
+    input: Json = None
+    changes: tuple[ShownEdit, ...] = ()
+    output: str = ""
+
+    @property
+    def arguments(self) -> dict[str, Json]:
+        """All that a person needs to judge it."""
+        given = self.input if isinstance(self.input, dict) else {"input": self.input} if self.input else {}
+        if self.kind == "other" and self.name:
+            given = {"tool": self.name} | given
+        if self.changes:
+            paths = ", ".join(change.path for change in self.changes)
+            return {"path": paths} | given | {"diff": "\n".join(change.diff() for change in self.changes)}
+        return given or {"name": self.title}
+
+    @property
+    def digest(self) -> str:
+        """The same for a call that is made again."""
+        ignored = COMMENTARY if self.kind == "execute" else ()
+        effective = {name: value for name, value in self.arguments.items() if name not in ignored}
+        parts = [self.kind, effective or self.arguments, [(each.old, each.new) for each in self.changes]]
+        return sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
 class Recorder:
     """An ACP program reports its work itself. Of a command, only what passes the gateway is known."""
 
-    def __init__(self, task: AttemptContext, agent: AgentSpec, conversation: Conversation) -> None:
-        self._task, self._agent, self._conversation = task, agent, conversation
-        self._secrets = task.run.secrets
+    def __init__(self, agent: AgentSpec, conversation: Conversation, before_call: Callable[[], None]) -> None:
+        self._task, self._agent, self._conversation = conversation.task, agent, conversation
+        self._secrets, self._before_call = self._task.run.secrets, before_call  # which may raise, to end the turn
         self._unanswered: dict[str, Call] = {}
         self.repeats = Repeats(enabled=agent.loop_detection)
         self._changes: set[str] = set()  # the digests of the calls that have changed files
-        self.before_call: Callable[[], None] = lambda: None  # may raise, to end the turn
         self.last_text = ""
         self.session_cost: Decimal | None = None  # these two as the program reports them
         self.tokens = Tokens()
@@ -36,7 +80,7 @@ class Recorder:
 
     def called(self, call: ToolCall) -> None:
         if call.kind != "other":  # as which Codex also reports the start of an MCP server
-            self.before_call()
+            self._before_call()
         arguments = json.dumps(self._secrets.mask_data(call.arguments), ensure_ascii=False)
         self._add_call(Call(call.kind, arguments, call.id))
 
@@ -48,12 +92,6 @@ class Recorder:
             self.repeats.forget_calls()
         self.repeats.add(Call(call.kind, call.digest), call.output)
         self.repeats.refuse_loop()
-
-    def reported_cost(self, session_total: Decimal) -> None:
-        self.session_cost = session_total
-
-    def reported_tokens(self, more: Tokens) -> None:
-        self.tokens += more
 
     def exchanged(self, request: dict[str, Json], reply: Reply | None) -> None:
         if self._unanswered:

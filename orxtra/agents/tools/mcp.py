@@ -17,8 +17,7 @@ from mcp import Client, SessionNotFoundError, StdioServerParameters, stdio_clien
 from mcp.client.streamable_http import streamable_http_client
 from pydantic import ValidationError
 
-from orxtra.agents.models.wire import schemas
-from orxtra.agents.models.wire.history import LONGEST_NAME, NOT_IN_A_NAME
+from orxtra.agents.models.wire.portable import LONGEST_NAME, NOT_IN_A_NAME, rewritten_schema
 from orxtra.agents.tools.tool import Tool, ToolContext
 from orxtra.core.data import Json, as_text
 from orxtra.core.errors import TaskError
@@ -182,7 +181,7 @@ def _as_tool(server: McpServer, connection: _Connection, offered: types.Tool, sh
             raise TaskError(text)
         return text or "[It returned nothing.]"
 
-    parameters = schemas.rewritten(offered.input_schema, _without_foreign_patterns)
+    parameters = rewritten_schema(offered.input_schema, _without_foreign_patterns)
     return Tool(shown, offered.description or "", parameters, run, aliases=(f"{server.name}__{offered.name}",))
 
 

@@ -2,8 +2,8 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 from orxtra.agents.models import faults, prices
 from orxtra.agents.models.interface import Fault, Reply, Request, Transient
@@ -15,27 +15,14 @@ MOST_TOKENS = 100_000_000
 WRONG_SHAPE = (ValueError, LookupError, TypeError, AttributeError)
 
 
-class WireFormat(ABC):
+@dataclass(frozen=True, kw_only=True, eq=False)
+class WireFormat:
+    api: str  # its name in the settings of a model or a harness
     path: str  # after the base URL, which ends in the API's version
     params: frozenset[str]  # those of an agent that `body` can send
-
-    @abstractmethod
-    def body(self, model: ModelSpec, request: Request) -> dict[str, Json]:
-        """A request for a streamed reply."""
-
-    @abstractmethod
-    def reader(self) -> "ReplyReader": ...
-
-    @abstractmethod
-    def limit_field(self, model: ModelSpec) -> str:
-        """The field of a request that limits the output tokens."""
-
-    def auth_headers(self, key: str) -> dict[str, str]:
-        return {"Authorization": f"Bearer {key}"}
-
-    def headers(self, params: Mapping[str, Json]) -> dict[str, str]:
-        """Those that a request with these parameters needs, apart from the key."""
-        return {}
+    body: Callable[[ModelSpec, Request], dict[str, Json]]  # of a `portable` request, for a streamed reply
+    limit_field: Callable[[ModelSpec], str]  # the field of a request that limits the output tokens
+    reader: Callable[[], "ReplyReader"]
 
 
 class ReplyReader(ABC):
@@ -150,6 +137,10 @@ def counted(input: Json, output: Json, cache_read: Json = None, cache_write: Jso
     counts = [input, output, cache_read or 0, cache_write or 0]
     believable = all(isinstance(count, int) and 0 <= count <= MOST_TOKENS for count in counts)
     return Tokens(*counts) if believable and (input or output) else None
+
+
+def filled(fields: dict[str, Json]) -> dict[str, Json]:
+    return {name: value for name, value in fields.items() if value}
 
 
 def arguments_text(arguments: Json) -> str:

@@ -5,11 +5,18 @@ from dataclasses import replace
 from io import StringIO
 
 from orxtra.agents.models import catalog
-from orxtra.agents.models.interface import Call, Reply, Request
-from orxtra.agents.models.wire import schemas
-from orxtra.agents.models.wire.base import FINISHED, MOST_TOKENS, ReplyReader, WireFormat, arguments_text, counted
-from orxtra.agents.models.wire.history import SentReply, content, history
-from orxtra.core.data import Json
+from orxtra.agents.models.interface import Call, Message, Prompt, Reply, Request, Result
+from orxtra.agents.models.wire.base import (
+    FINISHED,
+    MOST_TOKENS,
+    ReplyReader,
+    WireFormat,
+    arguments_text,
+    counted,
+    filled,
+)
+from orxtra.agents.models.wire.portable import not_blank
+from orxtra.core.data import Json, plain
 from orxtra.core.money import Tokens
 from orxtra.spec.agents import ModelSpec
 
@@ -17,56 +24,42 @@ STREAMING = {"stream": True, "stream_options": {"include_usage": True}}
 REASONING_NAME = re.compile(r"(^|/)(gpt-([5-9]|\d\d\b(?!-turbo))|o\d)")  # the table may not have the newest
 # In a stream these come whole, and some servers repeat them. All other text comes in pieces.
 WHOLE_FIELDS = {"role", "id", "type", "name", "format", "channel"}
+PARAMS = (
+    *("temperature", "top_p", "top_k", "min_p", "seed", "stop", "frequency_penalty", "presence_penalty"),
+    *("logit_bias", "parallel_tool_calls", "tool_choice", "user", "reasoning_effort", "verbosity"),
+    *("service_tier", "prompt_cache_key", "prompt_cache_retention", "safety_identifier"),
+)
 
 
-class ChatCompletions(WireFormat):
-    path = "/chat/completions"
-    params = frozenset(
-        {
-            *("temperature", "top_p", "top_k", "min_p", "seed", "stop", "frequency_penalty", "presence_penalty"),
-            *("logit_bias", "parallel_tool_calls", "tool_choice", "user", "reasoning_effort", "verbosity"),
-            *("service_tier", "prompt_cache_key", "prompt_cache_retention", "safety_identifier"),
-        }
-    )
-
-    def body(self, model: ModelSpec, request: Request) -> dict[str, Json]:
-        fields = {"model": catalog.api_name(model), self.limit_field(model): request.max_tokens}
-        return request.params | fields | conversation(model, request) | STREAMING
-
-    def reader(self) -> "ChatReader":
-        return ChatReader()
-
-    def limit_field(self, model: ModelSpec) -> str:
-        """OpenAI's reasoning models refuse the older name, and some local servers know no other."""
-        reasons = REASONING_NAME.search(model.name) or catalog.entry(model).get("supports_reasoning")
-        return "max_completion_tokens" if reasons else "max_tokens"
+def _body(model: ModelSpec, request: Request) -> dict[str, Json]:
+    fields = {"model": catalog.api_name(model), _limit_field(model): request.max_tokens}
+    return request.params | fields | conversation(request) | STREAMING
 
 
-def conversation(model: ModelSpec, request: Request) -> dict[str, Json]:
-    """The `messages` and `tools` of a request."""
-    messages: list[Json] = [{"role": "system", "content": content(request.system)}] if request.system.strip() else []
-    for each in history(model, request):
-        if isinstance(each, str):
-            messages.append({"role": "user", "content": each})
-        elif isinstance(each, SentReply):
-            messages.append(_assistant_message(each))
-        else:
-            messages.append({"role": "tool", "tool_call_id": each.call_id, "content": each.text})
-    functions = [
-        {"name": tool.name, "description": tool.description, "parameters": schemas.portable(tool.parameters)}
-        for tool in request.tools
-    ]
-    tools = [{"type": "function", "function": each} for each in functions]
-    return {"messages": messages} | ({"tools": tools} if tools else {})
+def _limit_field(model: ModelSpec) -> str:
+    """OpenAI's reasoning models refuse the older name, and some local servers know no other."""
+    reasons = REASONING_NAME.search(model.name) or catalog.entry(model).get("supports_reasoning")
+    return "max_completion_tokens" if reasons else "max_tokens"
 
 
-def _assistant_message(reply: SentReply) -> dict[str, Json]:
+def conversation(request: Request) -> dict[str, Json]:
+    """The `messages` and `tools` of a `portable` request."""
+    system = [{"role": "system", "content": request.system}] if request.system else []
+    tools = [{"type": "function", "function": plain(tool)} for tool in request.tools]
+    return filled({"messages": [*system, *map(_message, request.messages)], "tools": tools})
+
+
+def _message(message: Message) -> dict[str, Json]:
+    if isinstance(message, Prompt):
+        return {"role": "user", "content": message.text}
+    if isinstance(message, Result):
+        return {"role": "tool", "tool_call_id": message.call_id, "content": message.text}
     calls = [
         {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}} | call.extras
-        for call in reply.calls
+        for call in message.calls
     ]
-    message = {"role": "assistant", "content": None if calls and not reply.text.strip() else content(reply.text)}
-    return message | ({"tool_calls": calls} if calls else {}) | reply.extras
+    content = None if calls and not message.text.strip() else not_blank(message.text)
+    return {"role": "assistant", "content": content} | ({"tool_calls": calls} if calls else {}) | message.extras
 
 
 class ChatReader(ReplyReader):
@@ -100,6 +93,16 @@ class ChatReader(ReplyReader):
 
     def _reply(self, model_id: str) -> Reply:
         return read_messages(model_id, [_joined(each) for each in self._messages.values()])
+
+
+CHAT = WireFormat(
+    api="chat",
+    path="/chat/completions",
+    params=frozenset(PARAMS),
+    body=_body,
+    limit_field=_limit_field,
+    reader=ChatReader,
+)
 
 
 def read_messages(model_id: str, messages: list[dict[str, Json]]) -> Reply:

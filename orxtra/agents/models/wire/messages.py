@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from orxtra.agents.models import catalog
-from orxtra.agents.models.interface import Call, Reply, Request
-from orxtra.agents.models.wire import schemas
-from orxtra.agents.models.wire.base import ReplyReader, WireFormat, arguments_text, counted
-from orxtra.agents.models.wire.history import Part, SentReply, assembled, content, history
+from orxtra.agents.models.interface import Call, Prompt, Reply, Request
+from orxtra.agents.models.wire.base import ReplyReader, WireFormat, arguments_text, counted, filled
+from orxtra.agents.models.wire.portable import Part, assembled, parts_of
 from orxtra.core.data import Json
 from orxtra.core.money import Tokens
 from orxtra.spec.agents import ModelSpec
@@ -20,6 +19,7 @@ CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
 REASONING_KEY = "thinking_blocks"  # litellm's name, so that a conversation can move between the two paths
 NATIVE_PARAMS = ("temperature", "top_p", "top_k", "stop_sequences", "thinking", "output_config", "metadata")
 PRICED_PARAMS = ("speed", "inference_geo", "service_tier")
+TRANSLATED_PARAMS = ("stop", "reasoning_effort", "tool_choice", "parallel_tool_calls", "user")
 # For the models that take a number of tokens to think in, and no effort.
 THINKING_BUDGETS = {"low": 1024, "medium": 2048, "high": 4096, "xhigh": 8192, "max": 16384}
 TOOL_CHOICES = {"auto": "auto", "none": "none", "required": "any"}
@@ -28,52 +28,36 @@ DELTA_FIELDS = ("text", "thinking", "signature", "partial_json")
 _parsed = lru_cache(maxsize=1024)(json.loads)  # each request repeats the arguments of all earlier calls
 
 
-class Messages(WireFormat):
-    path = "/messages"
-    params = frozenset(
-        {*NATIVE_PARAMS, *PRICED_PARAMS, "stop", "reasoning_effort", "tool_choice", "parallel_tool_calls", "user"}
-    )
-
-    def body(self, model: ModelSpec, request: Request) -> dict[str, Json]:
-        system = [_text_block(content(request.system)) | CACHE_MARK] if request.system.strip() else []
-        tools = [
-            {"name": tool.name, "description": tool.description, "input_schema": schemas.portable(tool.parameters)}
-            for tool in request.tools
-        ]
-        fields = {
-            "model": catalog.api_name(model),
-            "max_tokens": request.max_tokens,
-            "system": system,
-            "tools": tools,
-            "messages": _messages(model, request),
-            "stream": True,
-        }
-        return _params(model, request) | {name: value for name, value in fields.items() if value}
-
-    def reader(self) -> "MessagesReader":
-        return MessagesReader()
-
-    def limit_field(self, model: ModelSpec) -> str:
-        return "max_tokens"
-
-    def auth_headers(self, key: str) -> dict[str, str]:
-        return {"x-api-key": key}
-
-    def headers(self, params: Mapping[str, Json]) -> dict[str, str]:
-        return {"anthropic-version": API_VERSION} | ({"anthropic-beta": FAST_MODE_BETA} if "speed" in params else {})
+def version_headers(params: Mapping[str, Json]) -> dict[str, str]:
+    return {"anthropic-version": API_VERSION} | ({"anthropic-beta": FAST_MODE_BETA} if "speed" in params else {})
 
 
-def _messages(model: ModelSpec, request: Request) -> list[dict[str, Json]]:
+def _body(model: ModelSpec, request: Request) -> dict[str, Json]:
+    fields = {
+        "model": catalog.api_name(model),
+        "max_tokens": request.max_tokens,
+        "system": request.system and [_block(request.system) | CACHE_MARK],
+        "tools": [
+            {"name": each.name, "description": each.description, "input_schema": each.parameters}
+            for each in request.tools
+        ],
+        "messages": _messages(request),
+        "stream": True,
+    }
+    return _params(model, request) | filled(fields)
+
+
+def _messages(request: Request) -> list[dict[str, Json]]:
     messages: list[dict[str, Json]] = []
-    for each in history(model, request):
-        if isinstance(each, SentReply):
-            messages.append({"role": "assistant", "content": list(map(_block, each.parts(REASONING_KEY)))})
+    for each in request.messages:
+        if isinstance(each, Reply):
+            messages.append({"role": "assistant", "content": list(map(_block, parts_of(each, REASONING_KEY)))})
             continue
         if not messages or messages[-1]["role"] != "user":
             messages.append({"role": "user", "content": []})
         messages[-1]["content"].append(
-            _text_block(each)
-            if isinstance(each, str)
+            _block(each.text)
+            if isinstance(each, Prompt)
             else {"type": "tool_result", "tool_use_id": each.call_id, "content": each.text}
         )
     # The end of the last request is read from the cache, and the end of this one is written to it.
@@ -85,11 +69,7 @@ def _messages(model: ModelSpec, request: Request) -> list[dict[str, Json]]:
 def _block(part: Part) -> dict[str, Json]:
     if isinstance(part, Call):
         return {"type": "tool_use", "id": part.id, "name": part.name, "input": _parsed(part.arguments)}
-    return _text_block(part) if isinstance(part, str) else part
-
-
-def _text_block(text: str) -> dict[str, Json]:
-    return {"type": "text", "text": text}
+    return {"type": "text", "text": part} if isinstance(part, str) else part
 
 
 def _params(model: ModelSpec, request: Request) -> dict[str, Json]:
@@ -150,7 +130,7 @@ class MessagesReader(ReplyReader):
             case "message_delta":
                 self.stop_reason = event["delta"].get("stop_reason") or self.stop_reason
                 if usage := event.get("usage"):  # the counts are totals so far
-                    self._usage |= {name: count for name, count in usage.items() if count}
+                    self._usage |= filled(usage)
                     self.tokens = _read_usage(self._usage)
             case "message_stop":
                 self._complete = True
@@ -174,6 +154,16 @@ class MessagesReader(ReplyReader):
             elif block["type"] != "thinking" or block.get("signature") or self.stop_reason != "max_tokens":
                 parts.append(block)  # thinking that was cut off has no signature, and would be refused
         return assembled(model_id, parts, REASONING_KEY)
+
+
+MESSAGES = WireFormat(
+    api="messages",
+    path="/messages",
+    params=frozenset({*NATIVE_PARAMS, *PRICED_PARAMS, *TRANSLATED_PARAMS}),
+    body=_body,
+    limit_field=lambda model: "max_tokens",
+    reader=MessagesReader,
+)
 
 
 def _read_usage(usage: dict[str, Json]) -> Tokens | None:

@@ -1,14 +1,13 @@
 """OpenAI's Responses API, used without state at the provider: each request holds the whole conversation."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from orxtra.agents.models import catalog
-from orxtra.agents.models.interface import Call, Reply, Request
-from orxtra.agents.models.wire import schemas
-from orxtra.agents.models.wire.base import ReplyReader, WireFormat, arguments_text, counted
-from orxtra.agents.models.wire.history import Part, SentReply, assembled, content, history
-from orxtra.core.data import Json
+from orxtra.agents.models.interface import Call, Message, Prompt, Reply, Request, Result
+from orxtra.agents.models.wire.base import ReplyReader, WireFormat, arguments_text, counted, filled
+from orxtra.agents.models.wire.portable import Part, assembled, parts_of
+from orxtra.core.data import Json, plain
 from orxtra.spec.agents import ModelSpec
 
 REASONING_KEY = "reasoning_items"  # litellm's name, so that a conversation can move between the two paths
@@ -19,52 +18,31 @@ NATIVE_PARAMS = (
 )
 
 
-class Responses(WireFormat):
-    path = "/responses"
-    params = frozenset({*NATIVE_PARAMS, "reasoning_effort", "verbosity"})
-
-    def body(self, model: ModelSpec, request: Request) -> dict[str, Json]:
+def _body(model: ModelSpec, request: Request) -> dict[str, Json]:
+    entry = catalog.entry(model)
+    fields = {
+        "model": catalog.api_name(model),
+        "instructions": request.system,
+        "input": [item for message in request.messages for item in _items(message)],
         # Without `strict`, OpenAI would make every optional argument required.
-        tools = [
-            {"type": "function", "name": tool.name, "description": tool.description, "strict": False}
-            | {"parameters": schemas.portable(tool.parameters)}
-            for tool in request.tools
-        ]
-        entry = catalog.entry(model)
-        optional = {
-            "instructions": content(request.system) if request.system.strip() else None,
-            "tools": tools,
-            "include": ["reasoning.encrypted_content"] if entry.get("supports_reasoning") or not entry else None,
-        }
-        fields = {
-            "model": catalog.api_name(model),
-            "input": list(_items(model, request)),
-            "max_output_tokens": request.max_tokens,
-            "store": False,
-            "stream": True,
-        }
-        return _params(request.params) | fields | {name: value for name, value in optional.items() if value}
-
-    def reader(self) -> "ResponsesReader":
-        return ResponsesReader()
-
-    def limit_field(self, model: ModelSpec) -> str:
-        return "max_output_tokens"
+        "tools": [{"type": "function", "strict": False} | plain(tool) for tool in request.tools],
+        "include": ["reasoning.encrypted_content"] if entry.get("supports_reasoning") or not entry else None,
+        "max_output_tokens": request.max_tokens,
+    }
+    return _params(request.params) | filled(fields) | {"store": False, "stream": True}
 
 
-def _items(model: ModelSpec, request: Request) -> Iterator[dict[str, Json]]:
-    for each in history(model, request):
-        if isinstance(each, str):
-            yield {"role": "user", "content": each}
-        elif isinstance(each, SentReply):
-            yield from _reply_items(each)
-        else:
-            yield {"type": "function_call_output", "call_id": each.call_id, "output": each.text}
+def _items(message: Message) -> Iterable[dict[str, Json]]:
+    if isinstance(message, Prompt):
+        return [{"role": "user", "content": message.text}]
+    if isinstance(message, Result):
+        return [{"type": "function_call_output", "call_id": message.call_id, "output": message.text}]
+    return _reply_items(message)
 
 
-def _reply_items(reply: SentReply) -> Iterator[dict[str, Json]]:
+def _reply_items(reply: Reply) -> Iterator[dict[str, Json]]:
     phases = iter(reply.extras.get(PHASES_KEY, ()))
-    for part in reply.parts(REASONING_KEY):
+    for part in parts_of(reply, REASONING_KEY):
         if isinstance(part, Call):
             yield {"type": "function_call", "call_id": part.id, "name": part.name, "arguments": part.arguments}
         elif isinstance(part, str):
@@ -133,3 +111,13 @@ class ResponsesReader(ReplyReader):
                     phases.append(item.get("phase"))
         reply = assembled(model_id, parts, REASONING_KEY)
         return replace(reply, refused=refused, extras=reply.extras | ({PHASES_KEY: phases} if any(phases) else {}))
+
+
+RESPONSES = WireFormat(
+    api="responses",
+    path="/responses",
+    params=frozenset({*NATIVE_PARAMS, "reasoning_effort", "verbosity"}),
+    body=_body,
+    limit_field=lambda model: "max_output_tokens",
+    reader=ResponsesReader,
+)
