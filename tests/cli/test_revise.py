@@ -50,6 +50,15 @@ def test_a_group_gets_a_new_round_whose_tasks_are_told(project, orxtra):
     assert "Use a zero." in project.read("told")
 
 
+@pytest.mark.parametrize("prompt", ["Go.", "Go. {feedback}"])
+def test_an_agent_inside_a_revised_group_is_told_the_note_once(project, orxtra, model, prompt):
+    model.agent("coder", [end("First try."), end("Second try.")])
+    write(project, {"name": "group", "subtasks": [{"name": "inner", "agent": "coder", "task_prompt": prompt}]})
+    project.run()
+    orxtra("revise", "latest", "group", "--note", "Use a zero.")
+    assert model.last.told.count("Use a zero.") == 1
+
+
 def test_it_does_not_lift_a_limit(project, orxtra):
     write(project, command("fix", for_each=[0, 1]))
     project.run(limit=1)

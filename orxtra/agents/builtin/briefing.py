@@ -75,6 +75,7 @@ async def conversation_for_attempt(
             conversation = Conversation.start(task, CONVERSATION, agent, role, "" if agent.harness else rules)
             parts = [text, *instructions, *(refinement(task, text) if task.spec.context_refinement else ())]
             parts += sections(("Rules", rules if agent.harness else None))  # a program keeps its own system prompt
+            parts += sections(("The work was sent back", _revision_around(task, text)))
             if previous:
                 parts += sections(("An earlier attempt failed, and may have changed files", feedback(previous)))
         if agent.strict and not conversation.progress.started:
@@ -84,6 +85,13 @@ async def conversation_for_attempt(
         task.state[LAST_PROMPT] = digest
         conversation.begin_turn(turn, "\n\n".join(parts))
     return conversation
+
+
+def _revision_around(task: AttemptContext, prompt: str) -> str | None:
+    """Why the nearest group that is being revised was sent back, unless the prompt says so already."""
+    groups = (each.result for each in task.lineage()[1:] if not each.spec.action.has_tries)
+    sent_back = next((each.previous_attempt() for each in groups if each.is_revision), None)
+    return why if sent_back and (why := feedback(sent_back)) not in prompt else None
 
 
 def _rules(task: AttemptContext, agent: AgentSpec) -> str:

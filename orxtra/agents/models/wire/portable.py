@@ -125,7 +125,7 @@ def _valid_call(call: Call, used_ids: set[str], *, own: bool) -> Call:
     name = NOT_IN_A_NAME.sub("_", call.name)[:LONGEST_NAME] or "unnamed"
     arguments = _encodable(call.arguments.strip().removeprefix("\ufeff")) or "{}"
     if not isinstance(call.parsed(), dict):  # most providers would refuse the whole request
-        arguments = json.dumps({"invalid_arguments": arguments})
+        arguments = json.dumps({"invalid_arguments": _encodable(call.arguments)})
     return Call(name, arguments, call_id, call.extras if own else {})
 
 
