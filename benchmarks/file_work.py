@@ -10,6 +10,7 @@ from unittest.mock import patch
 from benchmarks import model_server
 from benchmarks.contenders import AT_ONCE, completed_commands, run_tasks, stored_number, write_agent
 from benchmarks.measuring import ENVIRONMENT, Figures, timed, verify
+from orxtra.engine.run import DEFAULT_JOBS
 
 CHANGE = "echo more >> {item}"  # not idempotent, so an item that landed twice would show
 WORKTREE_LOOP = """for item; do
@@ -65,7 +66,7 @@ def landed_items(repository: Path, count: int, folder: Path, *, branches: bool =
     """Each item changes one file, is tested, and is committed: to the user's branch, or to one of its own."""
     task = {"name": "edit", "for_each": _copy(repository, folder, count), "command": CHANGE, "commit": "{item}"}
     task |= {"postchecks": {"tests": "sh suite.sh {report}"}} | ({"branch": "edit/{item}"} if branches else {})
-    figures, _ = run_tasks(folder, [task], AT_ONCE)
+    figures, _ = run_tasks(folder, [task], DEFAULT_JOBS)
     _verify_commits(folder, count)
     return figures
 

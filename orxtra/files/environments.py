@@ -29,7 +29,7 @@ RECORD = "places.json"
 HOLDING_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH", "VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT")
 # By its lock file, how to ask a tool for the environment that it keeps elsewhere. Each obeys VIRTUAL_ENV.
 MANAGERS = {"poetry.lock": ("poetry", "env", "info", "--path"), "Pipfile.lock": ("pipenv", "--venv")}
-PYTHON_PROJECT = ("pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt", "environment.y*ml")
+PYTHON_PROJECT = re.compile(r"pyproject\.toml|setup\.(py|cfg)|requirements.*\.txt|environment\.ya?ml")
 DESCRIBE_PYTHON = """
 import sys
 sys.path = [entry for entry in sys.path if entry]  # the project's own modules must not hide these
@@ -244,7 +244,11 @@ def _python_on(search: str | None) -> Path | None:
 
 
 def _is_python_project(top: Path) -> bool:
-    return any(next(top.glob(depth + name), None) for depth in ("", "*/") for name in PYTHON_PROJECT)
+    for folder in (top, *top.iterdir()):
+        with suppress(OSError):  # it is a file
+            if any(map(PYTHON_PROJECT.fullmatch, os.listdir(folder))):
+                return True
+    return False
 
 
 @cache

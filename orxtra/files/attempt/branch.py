@@ -12,10 +12,10 @@ from orxtra.engine.extensions import LANDED
 from orxtra.engine.state import Lifetime, StateKey, TaskState
 from orxtra.files import versions
 from orxtra.files.attempt import commit
+from orxtra.files.attempt.merge_queue import Target, Work
 from orxtra.files.attempt.run_files import RunFiles, in_thread
-from orxtra.files.attempt.targets import Target, Work
 from orxtra.files.file_status import listed
-from orxtra.files.git.branches import CheckedOut, CommitFiles, LocalBranch
+from orxtra.files.git.branches import CheckedOut, LocalBranch
 from orxtra.files.git.checkout import Snapshot
 from orxtra.files.git.committing import Commit, Committer
 from orxtra.files.git.repository import Repository
@@ -52,22 +52,16 @@ def _targets(run: RunContext) -> dict[str, "BranchTarget"]:
     return {}
 
 
-def _commit_files(run: RunContext) -> CommitFiles:
-    files = run.shared(RunFiles)
-    assert files.repository
-    return CommitFiles(files.repository, files.isolated.trees)
-
-
 class BranchTarget(Target):
     is_folder = False
 
     def __init__(self, run: RunContext, name: str) -> None:
-        self._run, self.checkout = run, run.shared(RunFiles).isolated.checkout
-        assert self.checkout.repository
-        self._repository, self._trees = self.checkout.repository, self.checkout.trees
+        super().__init__(run, run.shared(RunFiles).isolated.checkout)
+        assert self.checkout.filters
+        self._filters, self._repository = self.checkout.filters, self.checkout.filters.repository
         self._branch = LocalBranch(self._repository, name)
         self._start: str | None = None  # the `FROM` of the first task to begin
-        self._workspace = self._trees.empty
+        self._workspace = self.trees.empty
         self._commits: dict[AttemptContext, Commit] = {}  # those of the batch that is about to land
 
     async def begin(self, task: AttemptContext) -> None:
@@ -88,9 +82,9 @@ class BranchTarget(Target):
     async def tip(self) -> Snapshot:
         def look() -> Snapshot:
             at = self._branch.tip() or self._start or None
-            if not self._trees.has(at):
+            if not self.trees.has(at):
                 raise TaskError(f"the branch {self._branch.name} is to begin at {at}, which is not here", final=True)
-            return Snapshot(self._run.shared(_commit_files).of(at, self._workspace), commit=at)
+            return Snapshot(self._filters.as_checked_out(at, self._workspace), commit=at)
 
         return await in_thread(look)
 
@@ -100,12 +94,12 @@ class BranchTarget(Target):
 
     async def prepare(self, batch: Sequence[Work], tip: Snapshot) -> None:
         """Each task gets a commit of its own, on top of the one before it."""
-        trees, committer = self._trees, Committer(self._repository, self._trees)
+        trees, committer = self.trees, Committer(self._repository, self.trees, self._filters)
         self._commits, parent, before = {}, tip.commit, tip.tree
         for work in batch:
             after, task = await in_thread(trees.merge, work.base, before, work.files.tree), work.task
             if tree := await in_thread(committer.tree_with, parent, before, after):
-                await in_thread(commit.require_no_secret, self._run.secrets, trees, before, after)
+                await in_thread(commit.require_no_secret, self.run.secrets, trees, before, after)
                 try:
                     async with task.waits.time_limit(task.spec.timeout):  # signing may wait for a person
                         made = self._commits[task] = await committer.make(tree, parent, _message_of(task))
@@ -118,13 +112,13 @@ class BranchTarget(Target):
     async def advance(self, batch: Sequence[Work], tip: Snapshot, merged: str) -> None:
         commits, branch = self._commits, self._branch
         if commits:
-            with self._run.transaction(durable=True):
+            with self.run.transaction(durable=True):
                 for task, made in commits.items():
                     task.state[commit.PLANNED] = made
             old, new = await in_thread(branch.tip), list(commits.values())[-1].id
             if (old or self._start or None) != tip.commit or not await in_thread(branch.move, old, new):
                 raise versions.InTheWay([f"the branch {branch.name}"])
-        with self._run.transaction():
+        with self.run.transaction():
             for work in batch:
                 self._record(work.task, commits.get(work.task))
                 if work.ignored:
@@ -139,13 +133,13 @@ class BranchTarget(Target):
     async def _start_for(self, task: AttemptContext) -> str:
         assert task.spec.branch
         if not (written := task.spec.branch.start):
-            note_first_head(self._run.root.state, self._run.workspace)
-            return self._run.root.state.get(FIRST_HEAD, "")
+            note_first_head(self.run.root.state, self.run.workspace)
+            return self.run.root.state.get(FIRST_HEAD, "")
         start = task.values.render(written)
         if found := await in_thread(self._repository.commit_at, start):
             return found
         # An earlier task that changed nothing has made no branch. It would have been where that task began.
-        names, starts = (self._run.table(values_of, self._run.id, key.name) for key in (NAME, FROM))
+        names, starts = (self.run.table(values_of, self.run.id, key.name) for key in (NAME, FROM))
         for task_id in names.keys() & starts.keys():
             if names[task_id] == start:
                 return str(starts[task_id])

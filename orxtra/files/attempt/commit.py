@@ -1,12 +1,13 @@
 """`commit`: commits a task's own change to the user's branch once it has landed, exactly once across a crash."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import dataclass
 
 from orxtra.core.errors import TaskError, WorkKept
 from orxtra.core.limits import MAX_STORED_EDITS_BYTES
 from orxtra.core.secrets import Secrets
-from orxtra.engine.context import AttemptContext, RunContext
+from orxtra.engine.context import AttemptContext
 from orxtra.engine.state import Lifetime, StateKey
 from orxtra.files.attempt.run_files import in_thread
 from orxtra.files.attempt.targets import CheckoutTarget
@@ -29,14 +30,10 @@ LEFT_TO_COMMIT = StateKey("commit.left", Landed, Lifetime.ATTEMPT)  # by an earl
 COMMITTED = StateKey("commit.id", str, Lifetime.TASK)
 
 
-def _branch_lock(run: RunContext) -> asyncio.Lock:
-    return asyncio.Lock()
-
-
 class TaskCommit:
     def __init__(self, task: AttemptContext, target: CheckoutTarget) -> None:
-        self._task, self._target, self._trees = task, target, target.checkout.trees
-        self._committer = Committer(target.repository, self._trees)
+        self._task, self._target, self._trees = task, target, target.trees
+        self._committer = Committer(target.repository, self._trees, target.checkout.filters)
 
     def take_up(self, before: str, after: str) -> None:
         """The change has landed in an earlier process."""
@@ -49,7 +46,7 @@ class TaskCommit:
         message_of(task)  # a placeholder may have no value
         if before != after:
             await in_thread(require_no_secret, task.run.secrets, self._trees, before, after)
-            async with task.run.shared(_branch_lock):
+            async with self._target.committing:
                 head = await self._target.admit(task)
                 await in_thread(self._committer.require_no_conflicts)
                 await in_thread(self._committer.tree_with, head.commit, before, after)
@@ -59,15 +56,17 @@ class TaskCommit:
         task = self._task
         change = task.state.get(LEFT_TO_COMMIT, Landed(before, after))
         if change.before == change.after:
-            return None
+            return
         try:
-            async with task.run.shared(_branch_lock), task.waits.time_limit(task.spec.timeout):
+            async with self._target.committing, task.waits.time_limit(task.spec.timeout):
                 for pause in PAUSES:
-                    try:
-                        return await self._try(change)
-                    except Busy:
-                        await asyncio.sleep(pause)
-                await self._try(change)
+                    with suppress(Busy):
+                        await self._try(change)
+                        break
+                    await asyncio.sleep(pause)
+                else:
+                    await self._try(change)
+            await self._target.store_after_commits()
         except TaskError as error:
             raise WorkKept(f"its change has landed, but is not committed: {error}") from error
 
@@ -86,7 +85,6 @@ class TaskCommit:
                 await self._target.admit(task)  # signing may have taken long
             await in_thread(committer.publish, commit)
         record(task, commit.id)
-        await self._target.store_edits()  # they are stored against the commit
 
     async def _plan(self, change: Landed, head: Head) -> Commit | None:
         if not (tree := await self._tree_with(change, head)):

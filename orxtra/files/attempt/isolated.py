@@ -1,6 +1,7 @@
 """The files of a task with `isolate`: what each of its steps may leave in its copy, and how its work lands."""
 
 import shutil
+import time
 from collections.abc import AsyncIterator, Collection, Hashable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -16,10 +17,10 @@ from orxtra.files.attempt import limits
 from orxtra.files.attempt.branch import branch_target
 from orxtra.files.attempt.commit import TaskCommit
 from orxtra.files.attempt.confining import confine_agents
-from orxtra.files.attempt.merge_queue import Candidate, land
+from orxtra.files.attempt.merge_queue import Target, Work
 from orxtra.files.attempt.needs import Needs
 from orxtra.files.attempt.run_files import in_thread, keeping_work, or_warn
-from orxtra.files.attempt.targets import CheckoutTarget, CopyTarget, Target
+from orxtra.files.attempt.targets import CheckoutTarget, CopyTarget
 from orxtra.files.attempt.task_copy import COPY, CopyRecord, TaskCopy
 from orxtra.files.attempt.task_files import TaskFiles, files_of
 from orxtra.files.attempt.unfinished import restarts_whole
@@ -130,6 +131,8 @@ class IsolatedFiles(TaskFiles):
             self._step_began = self._own.untouched.tree if self._own.untouched else await in_thread(self.copy.snapshot)
         elif by is Actor.WORK and restarts_whole(self.task):
             await self.unfinished.begin(self.task, restarts=True, now=self._own.untouched)
+        elif by is Actor.CHECK and self.task.row.phase is Phase.CHECK:
+            self.target.queue.expected.setdefault(self.task, time.monotonic())
         self._own.untouched = None
 
     async def _judge(self, by: Actor, *, may_fail: bool = True) -> None:
@@ -211,6 +214,7 @@ class IsolatedFiles(TaskFiles):
     async def lend(self) -> Loan | None:
         if self.task.row.phase is not Phase.CHECK:  # in the merge queue it holds other work too
             return None
+        self.target.queue.expected.pop(self.task, None)  # a person may take hours
         trees, ignored = self.trees, await self.ignored_to_land()
         if not self.record.lent:
             self._own.update(lent=await in_thread(self.copy.full_snapshot))
@@ -260,7 +264,7 @@ class IsolatedFiles(TaskFiles):
                 if self._commit:
                     await self._commit.require_possible(self.record.base, self.work.tree)
                 try:
-                    await land(task.run, self.target, await self._candidate())
+                    await self.target.queue.land(await self._to_land())
                 finally:
                     await self._leave_batch()
             with or_warn(task, "a new repository could not be saved"):
@@ -274,7 +278,7 @@ class IsolatedFiles(TaskFiles):
         policy = Policy(write_paths=limits.write_paths(self.task))
         return {path: entry for path, entry in files.items() if policy.allows(self.copy.from_workspace(path))}
 
-    async def _candidate(self) -> Candidate:
+    async def _to_land(self) -> Work:
         task, copy, record, ignored = self.task, self.copy, self.record, await self.ignored_to_land()
         if copy.too_large:
             task.warn(
@@ -282,7 +286,7 @@ class IsolatedFiles(TaskFiles):
             )
         if self.work.ignored and (outside := (await in_thread(self.trees.files, self.work.ignored)).keys() - ignored):
             task.warn(f"ignored files outside write_paths do not land: {listed(outside)}")
-        return Candidate(
+        return Work(
             task=task,
             copy=copy,
             base=record.base,
@@ -343,6 +347,7 @@ class IsolatedFiles(TaskFiles):
     async def fail(self) -> None:
         """The next attempt goes on from the work, without what the checks left."""
         self._cache.fail()
+        self.target.queue.expected.pop(self.task, None)
         if self._own.is_open and not self.landed:
             with or_warn(self.task, "its changes could not be stored"), self._own.forgetting_on(CopyLost):
                 if work := self.record.work:
@@ -352,6 +357,7 @@ class IsolatedFiles(TaskFiles):
 
     async def close(self) -> None:
         task = self.task
+        self.target.queue.expected.pop(task, None)
         with or_warn(task, "its copy could not be put away"), self._own.forgetting_on(CopyLost):
             if self.landed:
                 await self._log.mark_landed(self.trees, self.target.tip if self.target.is_folder else None)

@@ -3,10 +3,9 @@
 import asyncio
 import fcntl
 import os
-from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
-from dataclasses import dataclass, replace
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from orxtra.core.concurrency import SharedCall
@@ -17,6 +16,7 @@ from orxtra.engine.state import Lifetime, StateKey
 from orxtra.files import versions
 from orxtra.files.attempt import merge_plan
 from orxtra.files.attempt.merge_plan import MERGE_PLAN, HalfWritten, MergePlan
+from orxtra.files.attempt.merge_queue import POLL, Target, Work
 from orxtra.files.attempt.run_files import RunFiles, in_thread
 from orxtra.files.attempt.unfinished import UnfinishedWork
 from orxtra.files.file_status import existing, listed
@@ -28,71 +28,21 @@ from orxtra.files.git.uncommitted import Scan, Uncommitted
 from orxtra.files.versions import Displaced
 from orxtra.store.edits import Edits
 
-LOCK_POLL = 0.01
-
 START = StateKey("landing.start", Start, Lifetime.TASK)  # the task's or, for an item, its `for_each`'s
 REFUSED = StateKey("landing.refused", bool, Lifetime.TASK)  # an error has told the user that they have gone elsewhere
 
 
-@dataclass(eq=False, kw_only=True)
-class Work:
-    """What one task has to land."""
-
-    task: AttemptContext
-    copy: PrivateCopy
-    base: str
-    files: Snapshot
-    ignored: dict[str, Entry]  # its ignored files that may land
-    generated: frozenset[str]  # those of them that its `generates` names, which replace files of their names
-
-    @property
-    def changes_files(self) -> bool:
-        return self.files.tree != self.base or bool(self.ignored)
-
-
-class Target(ABC):
-    checkout: Checkout  # whose environments and ignored files a copy is given
-    is_folder = True
-
-    @abstractmethod
-    async def tip(self) -> Snapshot:
-        """Its files, with no landing half done."""
-
-    async def begin(self, task: AttemptContext) -> None:
-        """A process takes up the task, which is to land here."""
-        return
-
-    async def admit(self, task: AttemptContext) -> object:
-        """Raise `WorkKept` if the task's work may not be merged with the files as they now are."""
-        return None
-
-    def turn(self) -> AbstractAsyncContextManager[None]:
-        """Held by a merge queue from the start of a batch to its end."""
-        return nullcontext()
-
-    async def prepare(self, batch: Sequence[Work], tip: Snapshot) -> None:
-        """Do what `advance` needs, but that may wait for a person. Unlike that, this can be cancelled."""
-        return
-
-    @abstractmethod
-    async def advance(self, batch: Sequence[Work], tip: Snapshot, merged: str) -> None:
-        """Move it from `tip` to `merged`, wholly or not at all, and store that the tasks have landed.
-
-        Raises `InTheWay` if someone else has changed it so that the batch must be merged again.
-        """
-
-
 class FolderTarget(Target):
     def __init__(self, run: RunContext, checkout: Checkout, copy_name: str | None) -> None:
-        self.checkout, self._run, self._copy_name = checkout, run, copy_name
-        self._writing = asyncio.Lock()
+        super().__init__(run, checkout)
+        self._copy_name, self._writing = copy_name, asyncio.Lock()
         self._snapshots = SharedCall(self._snapshot, self._settled)
 
     async def tip(self) -> Snapshot:
         return await self._snapshots()
 
     async def advance(self, batch: Sequence[Work], tip: Snapshot, merged: str) -> None:
-        top, trees = self.checkout.top, self.checkout.trees
+        top, trees = self.checkout.top, self.trees
         ignored, replaced = dict[str, Entry](), set[str]()
         for work in batch:
             older = {path for path, _ in existing(top, work.generated - ignored.keys())}
@@ -118,7 +68,7 @@ class FolderTarget(Target):
         async with self._settled():
             self._snapshots.forget()
             await in_thread(self._before_writing, plan)
-            with self._run.transaction(durable=True):
+            with self.run.transaction(durable=True):
                 for state in states:
                     state[MERGE_PLAN] = plan
             try:
@@ -134,7 +84,7 @@ class FolderTarget(Target):
         """The plan is about to be stored."""
 
     def _write_files(self, plan: MergePlan) -> None:
-        merge_plan.write(plan, self.checkout.trees, self.checkout.top, self.checkout.folder)
+        merge_plan.write(plan, self.trees, self.checkout.top, self.checkout.folder)
 
     async def _close(self, tasks: Sequence[AttemptContext]) -> None:
         merge_plan.close([task.state for task in tasks], landed=True)
@@ -148,11 +98,11 @@ class FolderTarget(Target):
 
     def _with_files_to_replace(self, tree: str, new: dict[str, Entry]) -> str:
         """The tree with the ignored files that stand at these paths. Git has no copy of them, so one is saved."""
-        top, trees = self.checkout.top, self.checkout.trees
+        top, trees = self.checkout.top, self.trees
         old = trees.files(trees.of_files(top, new))
         for path in old:
             if old[path] != new[path]:
-                Displaced(self._run.shared(RunFiles).layout.displaced_by("merge")).save(top, path)
+                Displaced(self.run.shared(RunFiles).layout.displaced_by("merge")).save(top, path)
         return trees.with_entries(tree, old)
 
 
@@ -187,15 +137,18 @@ class CheckoutTarget(FolderTarget):
         self._decided: set[AttemptContext] = set()  # those whose `START` this process will not change
         self._uncommitted = Uncommitted(files.repository, files.layout, files.own_files)
         self.store_edits = SharedCall(self._store_edits, self._settled)
+        self.committing = asyncio.Lock()
+        # Edits are stored against a commit. For the commits of a batch that is done once, after the last.
+        self.store_after_commits = SharedCall(self.store_edits, lambda: self.committing)
 
     async def begin(self, task: AttemptContext) -> None:
         """Note the user's branch. Once they have been told that they left it, their resume notes it anew."""
         holder = _holder_of(task)
-        follows = REFUSED in task.state and holder not in self._decided and not self._run.settings.by_a_job
+        follows = REFUSED in task.state and holder not in self._decided and not self.run.settings.by_a_job
         if follows or START not in holder.state:
             holder.state[START] = await in_thread(Start.now, self.repository)
             self._decided.add(holder)
-        if REFUSED in task.state and not self._run.settings.by_a_job:
+        if REFUSED in task.state and not self.run.settings.by_a_job:
             task.state.discard(REFUSED)
 
     def start_of(self, task: AttemptContext) -> Start:
@@ -219,7 +172,7 @@ class CheckoutTarget(FolderTarget):
 
     async def advance(self, batch: Sequence[Work], tip: Snapshot, merged: str) -> None:
         """The checks may have taken long. A save meanwhile counts as made afterwards, but a pull does not."""
-        then, trees = self._commit_at[tip.tree], self.checkout.trees
+        then, trees = self._commit_at[tip.tree], self.trees
         heads = [await self.admit(work.task) for work in batch if work.changes_files]
         if heads and heads[-1].commit != then:
             now = await self.tip()
@@ -254,24 +207,24 @@ class CheckoutTarget(FolderTarget):
 
     async def _close(self, tasks: Sequence[AttemptContext]) -> None:
         scan = await self._scan()
-        with self._run.transaction():
+        with self.run.transaction():
             merge_plan.close([task.state for task in tasks], landed=True)
             self._save(scan)
         self._journal.remove()
 
     async def _scan(self) -> Scan | None:
         with suppress(TaskError):  # if the fault lasts, it is reported when the run stops
-            return await in_thread(self._uncommitted.scan, self._run.secrets, final=False)
+            return await in_thread(self._uncommitted.scan, self.run.secrets, final=False)
         return None
 
     def _save(self, scan: Scan | None) -> None:
         if scan:
-            self._uncommitted.save(scan, self._run.table(Edits, self._run.id))
+            self._uncommitted.save(scan, self.run.table(Edits, self.run.id))
 
     @asynccontextmanager
     async def _settled(self) -> AsyncIterator[None]:
         async with self._writing, file_lock(self._git_dir / "orxtra-merge"):
-            await in_thread(merge_plan.settle_others, self.checkout.trees, self._layout)
+            await in_thread(merge_plan.settle_others, self.trees, self._layout)
             yield
 
 
@@ -287,7 +240,7 @@ async def file_lock(file: Path) -> AsyncIterator[None]:
             with suppress(BlockingIOError):
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 break
-            await asyncio.sleep(LOCK_POLL)
+            await asyncio.sleep(POLL)
         yield
 
 

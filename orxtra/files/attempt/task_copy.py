@@ -17,8 +17,8 @@ from orxtra.engine.extensions import LANDED
 from orxtra.engine.state import Lifetime, StateKey
 from orxtra.files.attempt import limits
 from orxtra.files.attempt.change_log import ChangeLog
+from orxtra.files.attempt.merge_queue import Target
 from orxtra.files.attempt.run_files import RunFiles, in_thread
-from orxtra.files.attempt.targets import Target
 from orxtra.files.attempt.unfinished import UnfinishedWork
 from orxtra.files.file_status import listed
 from orxtra.files.git.checkout import Snapshot

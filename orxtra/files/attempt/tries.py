@@ -9,9 +9,9 @@ from orxtra.engine.context import AttemptContext
 from orxtra.engine.state import Lifetime, StateKey
 from orxtra.files.attempt.change_log import ChangeLog
 from orxtra.files.attempt.isolated import IsolatedFiles, isolated_around
+from orxtra.files.attempt.merge_queue import Target
 from orxtra.files.attempt.needs import Needs
 from orxtra.files.attempt.run_files import in_thread
-from orxtra.files.attempt.targets import Target
 from orxtra.files.git.checkout import Snapshot
 
 
@@ -33,7 +33,8 @@ class _BaseOf(Target):
     """Every try begins from its task's base, whatever that task's copy holds at the moment."""
 
     def __init__(self, whole: IsolatedFiles) -> None:
-        self._whole, self.checkout = whole, whole.target.checkout
+        super().__init__(whole.task.run, whole.target.checkout)
+        self._whole = whole
 
     async def tip(self) -> Snapshot:
         now = await self._whole.target.tip()  # which finds the environments, too

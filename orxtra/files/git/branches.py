@@ -1,20 +1,16 @@
 """A branch that the user is not on: reading it, and moving it. Their files, index and `HEAD` are never touched."""
 
 import os
-import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from orxtra.core.errors import TaskError, WorkKept
-from orxtra.files.git.command import Git, GitError, joined, split
+from orxtra.files.git.command import Git, GitError
 from orxtra.files.git.head import BRANCHES, RETURNING_TO
 from orxtra.files.git.repository import Repository
-from orxtra.files.git.trees import FOLDER, SUBMODULE, Entry, Trees
 
 PAUSES = (0.1, 0.4, 1.5)  # the user's git may hold the ref for a moment
-CONVERTING = ("filter", "eol", "ident", "working-tree-encoding")  # the attributes that change a file at checkout
-AS_STORED = ("unspecified", "unset", "lf")  # their values that do not
 
 
 class CheckedOut(WorkKept):
@@ -92,47 +88,3 @@ def _returning_to(checkout: Path) -> list[str]:
             with suppress(OSError):
                 names += os.fsdecode(file.read_bytes()).casefold().split()
     return names
-
-
-class CommitFiles:
-    """The files of commits as a checkout would have them, since a copy's trees hold files byte for byte."""
-
-    def __init__(self, repository: Repository, trees: Trees) -> None:
-        self._repository, self._trees = repository, trees
-        self._converted: dict[tuple[str, Entry], Entry] = {}
-        self._known: dict[str, str] = {}
-
-    def of(self, commit: str | None, workspace: str) -> str:
-        """Submodules are as they are in the tree of the `workspace`."""
-        trees, tree = self._trees, self._trees.of_commit(commit)
-        if tree not in self._known:
-            entries = self._convert(tree)
-            for path in trees.folders(tree, SUBMODULE) if trees.at(tree, ".gitmodules") else ():
-                if (entry := trees.at(workspace, path)) and entry.kind == FOLDER:
-                    entries[path] = entry
-            self._known[tree] = trees.with_entries(tree, entries)
-        return self._known[tree]
-
-    def _convert(self, tree: str) -> dict[str, Entry]:
-        """The files that filters or line-end settings change, or whose content a partial clone has yet to fetch."""
-        trees, files, settings = self._trees, self._trees.files(tree), dict(self._repository.settings)
-        every = self._repository.is_on("core.autocrlf") or settings.get("core.eol") == "crlf"
-        is_partial = any(name.endswith(".promisor") for name in settings)
-        with tempfile.TemporaryDirectory(dir=trees.home) as scratch:
-            folder = Path(scratch, "files")
-            folder.mkdir()
-            git = self._repository.git_in(folder, Path(scratch, "index"))
-            git("read-tree", tree)
-            fields = split(git("check-attr", "--cached", "-z", "--stdin", *CONVERTING, stdin=joined(files)))
-            marked = {path for path, value in zip(fields[::3], fields[2::3], strict=True) if value not in AS_STORED}
-            paths = [
-                path for path in files if every or path in marked or (is_partial and not trees.has(files[path].blob))
-            ]
-            if wanted := [path for path in paths if (path, files[path]) not in self._converted]:
-                with suppress(GitError):  # a filter is not installed, and its files stay as they are stored
-                    git("checkout-index", "-z", "--stdin", stdin=joined(wanted))
-                written = trees.files(trees.of_files(folder, wanted))
-                self._converted |= {
-                    (path, files[path]): Entry(files[path].kind, written[path].blob) for path in written
-                }
-        return {path: self._converted.get((path, files[path]), files[path]) for path in paths}

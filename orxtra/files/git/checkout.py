@@ -11,6 +11,7 @@ from orxtra.core.errors import TaskError
 from orxtra.core.limits import MIB
 from orxtra.files.file_status import Identity, existing
 from orxtra.files.git.command import Git, GitError, joined
+from orxtra.files.git.filters import Filters
 from orxtra.files.git.ignoring import IgnoreRules
 from orxtra.files.git.pins import Pins
 from orxtra.files.git.trees import Trees
@@ -54,6 +55,7 @@ class Checkout:
         """`rules` are those that are in no `.gitignore`. `owner` names its index and its pins."""
         self.trees, self.top, self.rules, self.pins, self.owner = trees, top, rules, pins, owner
         self.repository = trees.repository
+        self.filters = Filters(self.repository, trees) if self.repository and trees.in_repository else None
         self.prefix = self.repository.prefix if self.repository else ""
         self.folder = top / self.prefix  # where tasks work
         self.links: frozenset[str] = frozenset()  # linked paths and environments. No snapshot has them

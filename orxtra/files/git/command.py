@@ -5,8 +5,10 @@ import logging
 import os
 import signal
 import subprocess
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+import threading
+import weakref
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
@@ -98,6 +100,35 @@ class Git:
         except OSError as error:
             missing = error.filename == "git" and isinstance(error, FileNotFoundError)
             raise NoGit("git is not installed") if missing else GitError(f"git cannot be run: {error}") from error
+
+
+class Session:
+    """A git command that keeps running, and answers one request after another. It starts with the first."""
+
+    def __init__(self, git: Git, *args: str, errors: int = subprocess.DEVNULL) -> None:
+        self._git, self._args, self._errors = git, args, errors
+        self._process: subprocess.Popen[bytes] | None = None
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def answer_to(self, request: str) -> Iterator[IO[bytes]]:
+        """The block reads all of the answer, or raises. Then the next request starts another process."""
+        with self._lock:
+            process, self._process = self._process, None
+            if not process or process.poll() is not None:
+                process = self._git.start(*self._args, errors=self._errors)
+                weakref.finalize(self, _end, process)
+            assert process.stdin and process.stdout
+            with suppress(BrokenPipeError):  # the answer will be cut short
+                process.stdin.write(os.fsencode(f"{request}\n"))
+                process.stdin.flush()
+            yield process.stdout
+            self._process = process
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    with suppress(OSError), process:
+        process.kill()
 
 
 def _failure(command: str | Path, errors: bytes) -> GitError:

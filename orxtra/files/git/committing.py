@@ -1,16 +1,14 @@
 """Commits one change, and leaves the user's own edits and staged files as they are."""
 
 import asyncio
-import os
-import tempfile
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from orxtra.core.files import EXECUTABLE, LINK
 from orxtra.files.file_status import listed
-from orxtra.files.git.command import OWN_IDENTITY, Git, GitError, joined
+from orxtra.files.git.command import OWN_IDENTITY, Git, GitError
+from orxtra.files.git.filters import Filters
 from orxtra.files.git.repository import Repository
 from orxtra.files.git.trees import SUBMODULE, Entry, MergeConflict, Trees
 
@@ -35,9 +33,9 @@ class Commit:
 class Committer:
     """All but `make` blocks."""
 
-    def __init__(self, repository: Repository, trees: Trees) -> None:
+    def __init__(self, repository: Repository, trees: Trees, filters: Filters | None = None) -> None:
         self._repository, self._trees, self._git = repository, trees, repository.git
-        self._added: dict[tuple[str, Entry], Entry] = {}  # what `git add` makes of each file
+        self._filters = filters or Filters(repository, trees)
 
     # Making the commit.
 
@@ -50,8 +48,8 @@ class Committer:
         # A file that is just as the parent has it needs no converting.
         olds = {path: old for path, (old, _) in changed.items() if old and old != trees.at(current, path)}
         news = {path: new for path, (_, new) in changed.items() if new}
-        old = trees.with_entries(before, self._as_git_would_add(current, olds))
-        new = trees.with_entries(after, self._as_git_would_add(current, news))
+        old = trees.with_entries(before, self._filters.as_added(current, olds))
+        new = trees.with_entries(after, self._filters.as_added(current, news))
         try:
             merged = trees.merge(old, current, new)
         except MergeConflict as conflict:
@@ -88,29 +86,6 @@ class Committer:
     def _is_in_submodule(self, tree: str, path: str) -> bool:
         folders = (self._trees.at(tree, str(folder)) for folder in Path(path).parents[:-1])
         return any(entry and entry.kind == SUBMODULE for entry in folders)
-
-    def _as_git_would_add(self, tree: str, files: Mapping[str, Entry]) -> dict[str, Entry]:
-        """The files after the user's filters and line-end settings, were they added to the tree."""
-        if wanted := {path: entry for path, entry in files.items() if (path, entry) not in self._added}:
-            with tempfile.TemporaryDirectory(dir=self._trees.home) as scratch:
-                folder = Path(scratch, "files")
-                for path, entry in wanted.items():
-                    self._write(folder / path, entry)
-                git = self._repository.git_in(folder, Path(scratch, "index"))
-                git("read-tree", tree)
-                git("update-index", "-z", "--add", "--replace", "--stdin", stdin=joined(wanted))
-                added = self._trees.files_at(git.line("write-tree"), wanted)
-            self._added |= {(path, wanted[path]): entry for path, entry in added.items()}
-        return {path: self._added.get((path, entry), entry) for path, entry in files.items()}
-
-    def _write(self, file: Path, entry: Entry) -> None:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        if entry.kind == LINK:
-            os.symlink(self._trees.objects.read(entry.blob), file)
-            return
-        with file.open("wb") as stream:
-            self._trees.objects.copy(entry.blob, stream)
-        file.chmod(0o755 if entry.kind == EXECUTABLE else 0o644)
 
     # Putting it on the branch that is checked out.
 

@@ -3,17 +3,14 @@
 import hashlib
 import io
 import os
-import subprocess
 import tempfile
-import threading
-import weakref
 import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
 from orxtra.core.limits import MIB
-from orxtra.files.git.command import Git, GitError
+from orxtra.files.git.command import Git, GitError, Session
 
 
 def object_id(kind: str, content: bytes, object_format: str) -> str:
@@ -24,9 +21,7 @@ class Objects:
     """One `git cat-file` answers all reads. New objects are written as loose files, as git writes them."""
 
     def __init__(self, git: Git, folder: Path, object_format: str) -> None:
-        self._git, self._folder, self._format = git, folder, object_format
-        self._reader: subprocess.Popen[bytes] | None = None
-        self._lock = threading.Lock()
+        self._reader, self._folder, self._format = Session(git, "cat-file", "--batch"), folder, object_format
 
     def has(self, name: str) -> bool:
         with open(os.devnull, "wb") as nowhere:
@@ -45,6 +40,9 @@ class Objects:
     def write(self, kind: str, content: bytes) -> str:
         name = object_id(kind, content, self._format)
         file = self._folder / name[:2] / name[2:]
+        with suppress(OSError):
+            os.utime(file)  # as git does to an object that it has, so that `git gc` spares it
+            return name
         file.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=file.parent, prefix="tmp_obj_", delete=False) as draft:
             draft.write(zlib.compress(_with_header(kind, content), 1))
@@ -53,28 +51,15 @@ class Objects:
         return name
 
     def _copy(self, name: str, into: IO[bytes]) -> int | None:
-        with self._lock:
-            reader, self._reader = self._reader, None  # after a fault in mid-answer, the next read starts another
-            if not reader or reader.poll() is not None:
-                reader = self._git.start("cat-file", "--batch")
-                weakref.finalize(self, _end, reader)
-            assert reader.stdin and reader.stdout
-            reader.stdin.write(f"{name}\n".encode())
-            reader.stdin.flush()
-            last_word = reader.stdout.readline().rpartition(b" ")[2].strip()
-            size = None if last_word == b"missing" else int(last_word or 0)
-            if size is not None:
-                copied = sum(into.write(reader.stdout.read(min(MIB, size - start))) for start in range(0, size, MIB))
-                if copied < size or not reader.stdout.read(1):
-                    raise GitError(f"git cannot read the object {name}")
-            self._reader = reader
+        with self._reader.answer_to(name) as answer:
+            if (last_word := answer.readline().rpartition(b" ")[2].strip()) == b"missing":
+                return None
+            size = int(last_word or 0)
+            copied = sum(into.write(answer.read(min(MIB, size - start))) for start in range(0, size, MIB))
+            if copied < size or not answer.read(1):
+                raise GitError(f"git cannot read the object {name}")
             return size
 
 
 def _with_header(kind: str, content: bytes) -> bytes:
     return f"{kind} {len(content)}\0".encode() + content
-
-
-def _end(reader: subprocess.Popen[bytes]) -> None:
-    with suppress(OSError), reader:
-        reader.kill()

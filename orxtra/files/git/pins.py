@@ -4,8 +4,9 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from subprocess import STDOUT
 
-from orxtra.files.git.command import GitError
+from orxtra.files.git.command import GitError, Session
 from orxtra.files.git.repository import Repository
 
 MOST_STALE = 200
@@ -17,6 +18,7 @@ class Pins:
     def __init__(self, repository: Repository | None, run_id: str) -> None:
         """Without a repository it does nothing."""
         self._repository, self._start = repository, f"refs/orxtra/{run_id}-"
+        self._writer = Session(repository.git, "update-ref", "--stdin", errors=STDOUT) if repository else None
         self._kept: dict[str, set[str]] = defaultdict(set)
         self._released: set[str] = set()
         self._stale: set[str] = set()  # deleting refs is slow, so many go at once
@@ -55,7 +57,13 @@ class Pins:
         return [str(file.relative_to(common)) for file in common.glob(f"{self._start}*") if file.suffix != ".lock"]
 
     def _update(self, commands: Iterable[str]) -> None:
-        if self._repository and (lines := list(commands)):
-            for line in lines:  # only the run's owner writes these refs, so a lock is one that a crash left
-                (self._repository.common / f"{line.split()[1]}.lock").unlink(missing_ok=True)
-            self._repository.git("update-ref", "--stdin", stdin="".join(f"{line}\n" for line in lines).encode())
+        if not (self._repository and self._writer and (lines := list(commands))):
+            return
+        for line in lines:  # only the run's owner writes these refs, so a lock is one that a crash left
+            (self._repository.common / f"{line.split()[1]}.lock").unlink(missing_ok=True)
+        with self._writer.answer_to("\n".join(["start", *lines, "commit"])) as answer:
+            said = ""
+            while (line := answer.readline().decode(errors="replace")) != "commit: ok\n":
+                if not line:
+                    raise GitError(f"git update-ref failed: {said.replace('start: ok', '').strip()}")
+                said += line

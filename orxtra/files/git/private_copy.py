@@ -31,7 +31,7 @@ class PrivateCopy(Checkout):
     def __init__(self, source: Checkout, top: Path, owner: str, hidden: Sequence[str] = ()) -> None:
         """`source` is the checkout or the copy whose environments it is given. `hidden` are globs."""
         super().__init__(source.trees, top, source.rules, source.pins, owner=owner)
-        self.source, self.base = source, self.trees.empty
+        self.source, self.base, self.filters = source, self.trees.empty, source.filters
         self.parent: str | None = None  # the commit that its history goes on from, if that is not the user's HEAD
         self.brought: Mapping[str, str | None] = {}  # the hashes of the ignored files that it was given
         self.generated: Sequence[str] = ()  # globs of ignored files that count as work whatever their size
@@ -43,7 +43,7 @@ class PrivateCopy(Checkout):
         self._touched: set[str] = set()  # files that the task has written, or whose permissions it has changed
         # The index of the task's own git, which holds files as the user's filters and line-end settings would.
         self._head_index = self.trees.home / f"{owner}.{os.getpid()}.head"
-        self._head_tree: str | None = None  # the files that it was made from
+        self._head_tree: str | None = None  # the files that it was made from. None while no file needs converting
 
     # Making and removing it.
 
@@ -87,8 +87,7 @@ class PrivateCopy(Checkout):
         self.snapshot()
         self._set_base(base)
         self._begin_from(base)
-        if work.tree != base:  # `restore` would do this too, but only after scanning the files again
-            self._check_out(work.tree)
+        self._check_out(work.tree)  # `restore` would do this too, but only after scanning the files again
         self.restore(work)
 
     def link(self) -> None:
@@ -194,9 +193,8 @@ class PrivateCopy(Checkout):
     def show(self, tree: str, *, hidden: bool) -> None:
         """Check out a tree for a while. Call it right after a snapshot, and `restore` or `hide_again` afterwards."""
         shown = self.trees.with_entries(tree, dict.fromkeys(self._linked)) if hidden else self._visible(tree)
-        if shown != self._tree:
-            self.pin(shown)
-            self._read_tree(shown)
+        self.pin(shown)
+        self._read_tree(shown)
 
     def hide_again(self, before: Snapshot, *, ignored: bool) -> None:
         """Remove the hidden files, and whatever was written while they were there, since it may quote them."""
@@ -234,13 +232,12 @@ class PrivateCopy(Checkout):
         self.pin(visible := self._visible(tree))
         self._read_tree(visible)
 
-    def _read_tree(self, tree: str) -> None:
-        fields = self._indexer.paths("diff-index", "-z", "--name-status", tree, "--") if self._tree else []
-        statuses, changed = set(fields[::2]), fields[1::2]
-        # Writing a few files that are modified or deleted is quicker than reading the whole tree.
-        are_few = self._tree and statuses <= {"M", "D"} and len(changed) <= MOST_ARGUMENTS
-        self._tree = None
-        if not are_few:
+    def _read_tree(self, tree: str, dirty: Collection[str] = ()) -> None:
+        """`dirty` are the files that differ from the index."""
+        indexed, self._tree = self._tree, None
+        changed = {*self.trees.paths(indexed, tree), *dirty} if indexed else set()
+        # Writing a few files is quicker than reading the whole tree.
+        if not indexed or len(changed) > MOST_ARGUMENTS or changed != self.trees.files_at(tree, changed).keys():
             self._indexer("read-tree", "--reset", "-u", tree)
         elif changed:
             self._indexer("--literal-pathspecs", "restore", "--source", tree, "--staged", "--worktree", "--", *changed)
@@ -265,39 +262,39 @@ class PrivateCopy(Checkout):
         refs = self.repository.git.line("show-ref", "--head", fine=(0, 1)).split("\n") if self.repository else []
         parent = self.parent or next((line.split()[0] for line in refs if line.endswith(" HEAD")), None)
         visible = self._visible(base)
-        if visible != self._tree:
-            self._read_tree(visible)
+        self._read_tree(visible)
         history = not self.hidden_globs  # an old commit may hold a hidden test, under any name
         start = self.trees.commit(self._as_user_would_add(visible, parent), parent if history else None)
         self.pin(base, visible, start)
-        self._repository.create(start, self._head_index, refs, self._unseen, history=history)
+        index = self._head_index if self._head_tree else self._index
+        self._repository.create(start, index, refs, self._unseen, history=history)
 
     def _as_user_would_add(self, visible: str, parent: str | None) -> str:
         """The files that are checked out, after the user's filters and line-end settings, as a tree and an index."""
-        known, self._head_tree = self._head_index.exists() and self._head_tree, visible
+        known, self._head_tree = self._head_index.exists() and self._head_tree, None
         # Files that are as the commit has them need no filter.
         entries = self.trees.entries(known or self.trees.of_commit(parent), visible)
+        if not (self.filters and (known or self.filters.may_convert(visible, entries))):
+            return visible
         if not known:
             shutil.copy2(self._index, self._head_index)
-        if not (self.repository and self.trees.in_repository and (entries or known)):
-            self._head_tree = visible if self.trees.in_repository else None
-            return visible
-        git = self.repository.git_in(self.top, self._head_index)
+        git = self.filters.repository.git_in(self.top, self._head_index)
         try:
             git("update-index", "-z", "--force-remove", "--stdin", stdin=joined(entries))
             present = (path for path, (_, new) in entries.items() if new)
             git("update-index", "-z", "--add", "--replace", "--stdin", stdin=joined(present))
-            return git.line("write-tree")
+            added = git.line("write-tree")
         except GitError:  # a filter is not installed, or objects of the index have been collected
-            shutil.copy2(self._index, self._head_index)
-            self._head_tree = None
             return visible
+        self._head_tree = visible
+        return added
 
     def _move_here(self, other: "PrivateCopy") -> None:
         other.top.rename(self.top)
         environments.beside(other.top).rename(environments.beside(self.top))
         other._index.rename(self._index)
-        other._head_index.rename(self._head_index)
+        if other._head_tree:
+            other._head_index.rename(self._head_index)
         self._tree, self._head_tree = other._tree, other._head_tree
 
     def _take_over(self, spare: "PrivateCopy") -> None:
@@ -308,7 +305,7 @@ class PrivateCopy(Checkout):
                 raise GitError(f"{path} lies behind a link")
             with suppress(NotADirectoryError):
                 delete_path(self.top / path)
-        self._read_tree(self._visible(self.base))
+        self._read_tree(self._visible(self.base), self._indexer.paths("diff-files", "-z", "--name-only"))
         self._indexer("clean", "-ffdxq", *(f"--exclude={literal_rule(path)}" for path in self.links))
         mode = self.top.stat().st_mode
         for folder in self.trees.folders(self._visible(self.base)):

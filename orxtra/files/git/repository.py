@@ -62,9 +62,9 @@ class Repository:
         lines = (line.partition("\n") for line in self.git.paths("config", "--list", "-z"))
         return [(name, value if has_value else "true") for name, has_value, value in lines]
 
-    def is_on(self, setting: str) -> bool:
+    def is_on(self, setting: str, *, default: bool = False) -> bool:
         """Whether it is true, in any of git's spellings. Give its name in lower case."""
-        return bool(TRUE.fullmatch(dict(self.settings).get(setting, "")))
+        return bool(TRUE.fullmatch(dict(self.settings).get(setting, str(default))))
 
     @property
     def git(self) -> Git:

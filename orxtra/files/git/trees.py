@@ -217,8 +217,8 @@ class Trees:
             elif folder != self.empty:
                 del listing[name]
         # Git sorts a folder as if its name ended in a slash.
-        rows = sorted(listing.items(), key=lambda row: os.fsencode(row[0] + "/" * (row[1].kind == FOLDER)))
-        lines = (os.fsencode(f"{each.kind:o} {name}\0") + bytes.fromhex(each.blob) for name, each in rows)
+        rows = sorted((os.fsencode(name) + b"/" * (each.kind == FOLDER), each) for name, each in listing.items())
+        lines = (b"%o %s\0%s" % (kind, name.rstrip(b"/"), bytes.fromhex(blob)) for name, (kind, blob) in rows)
         return self.objects.write("tree", b"".join(lines))
 
     def with_versions(self, tree: str, files: Mapping[str, Version | None]) -> str:
@@ -249,11 +249,11 @@ class Trees:
         if base in (ours, theirs) or ours == theirs:
             return theirs if base == ours else ours
         mine, yours = self.paths(base, ours), self.paths(base, theirs)
-        if mine.isdisjoint(yours | _folders_of(yours)) and yours.isdisjoint(_folders_of(mine)):
+        if mine.isdisjoint(yours | folders_of(yours)) and yours.isdisjoint(folders_of(mine)):
             return self.replay(base, theirs, onto=ours)
         root = self.commit(base)
         sides = self.commit(ours, root), self.commit(theirs, root)
-        with self._with_attributes(ours, _folders_of(mine | yours)) as git:
+        with self._with_attributes(ours, folders_of(mine | yours)) as git:
             done = git.run("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", *sides, fine=(0, 1))
         if not done.stdout:
             raise GitError(f"git merge-tree failed: {done.stderr.decode(errors='replace').strip()}")
@@ -301,6 +301,6 @@ def _file(entry: Entry | None) -> Entry | None:
     return entry if entry and entry.kind not in (FOLDER, SUBMODULE) else None
 
 
-def _folders_of(paths: Iterable[str]) -> set[str]:
+def folders_of(paths: Iterable[str]) -> set[str]:
     """All the folders above the paths. The top is "."."""
     return {str(folder) for path in paths for folder in PurePosixPath(path).parents}
