@@ -19,6 +19,8 @@ LONGEST_OUTPUT = 20_000
 
 # Names the question. It goes when the checks start afresh, so that an old answer is not taken for a new one.
 QUESTION = StateKey("review.question", str, Lifetime.CHECKS)
+# The question, the change and the answer. They stand if the landing is refused, and the checks then run again.
+APPROVAL = StateKey("review.approval", tuple[str, str, str], Lifetime.ATTEMPT)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,8 +45,12 @@ class AskCheck(CheckKind):
 
 
 async def ask_for_review(check_run: CheckRun, question: str, **shown: Json) -> CheckOutcome:
-    task, key = check_run.task, QUESTION.of(check_run.key)
+    task, key, approval = check_run.task, QUESTION.of(check_run.key), APPROVAL.of(check_run.key)
+    # To accept work in spite of some failures is not to accept it with others.
+    asked = task.run.secrets.mask("\n".join([question, *(it.message for it in check_run.earlier if not it.passed)]))
     if key not in task.state:
+        if (earlier := task.state.get(approval)) and earlier[:2] == (asked, await check_run.files.change_id()):
+            return CheckOutcome(True, earlier[2])
         task.state[key] = f"review {secrets.token_hex(4)}"
     details = {
         "review": True,
@@ -60,6 +66,8 @@ async def ask_for_review(check_run: CheckRun, question: str, **shown: Json) -> C
     who = item.answerer + (f", who edited {listed(edited)}" if edited else "")
     note = f": {item.note}" if item.note and item.note.strip() else ""
     if item.answer == APPROVE:
+        if change := await check_run.files.change_id():
+            task.state[approval] = asked, change, task.run.secrets.mask(f"approved by {who}{note}")
         return CheckOutcome(True, f"approved by {who}{note}")
     if item.answer == DROP:
         return CheckOutcome(False, f"dropped by {item.answerer}{note}", {"dropped": True}, then="drop")

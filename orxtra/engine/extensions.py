@@ -116,6 +116,10 @@ class Files:
     async def lend(self) -> Loan | None:
         """Leave the task's own copy, if it has one, to a reviewer: until `take_back`, not even a resume changes it."""
 
+    async def change_id(self) -> str | None:
+        """For work that has yet to land: equal for as long as it changes the same files from and to the same."""
+        return None
+
     async def take_back(self) -> list[str]:
         """Make the reviewer's edits part of the work, to be checked before it lands. Returns their paths."""
         return []

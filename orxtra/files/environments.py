@@ -7,6 +7,7 @@
 | any other Python on `PATH` | there too, a virtual environment that sees that Python's packages |
 """
 
+import hashlib
 import json
 import os
 import re
@@ -14,7 +15,7 @@ import shutil
 import subprocess
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
@@ -53,6 +54,7 @@ class Record:
     top: str
     places: dict[str, str]  # for `Moves`
     settings: dict[str, str] = field(default_factory=dict)  # environment variables
+    packages: str = ""  # `packages_in` the copy as it was made
 
     @classmethod
     def around(cls, folder: Path) -> "Record | None":
@@ -97,11 +99,27 @@ def provide(source: Path, copy: Path, paths: Collection[str], *, afresh: bool) -
             if not (copy / path).parent.resolve().is_relative_to(copy):
                 raise TaskError(f"isolate.link cannot share {path}, which lies behind a link", final=True)
             if path not in copied:
-                _link(source / path, copy / path, replace=afresh)
+                _link(source / path, copy / path, anew=afresh)
         if afresh or not (beside(copy) / RECORD).exists():
-            _copy_environments(source, copy, {source / path: copy / path for path in copied})
+            record = _copy_environments(source, copy, {source / path: copy / path for path in copied})
+            (beside(copy) / RECORD).write_text(json.dumps(asdict(replace(record, packages=packages_in(copy, paths)))))
     except OSError as error:
         raise TaskError(f"its copy could not be given the installed packages: {error}") from error
+
+
+def packages_in(copy: Path, paths: Iterable[str]) -> str:
+    """A hash of the names and versions of the packages in the environments at these paths, and in those beside it."""
+    found = hashlib.sha256()
+    for top in (*(copy / path for path in sorted(paths)), *sorted(beside(copy).iterdir())):
+        if top.is_symlink() or not top.is_dir():
+            continue
+        for folder in (top, *sorted(top.glob("lib/*/site-packages")), *sorted(top.glob("@*/"))):
+            for name in sorted(os.listdir(folder)):
+                if not (name.startswith(".") or is_cache_or_internal(name)):  # as running the tests makes them
+                    found.update(os.fsencode(f"{name}\0"))  # Python has the version in a folder's name
+                    with suppress(OSError):
+                        found.update((folder / name / "package.json").read_bytes())
+    return found.hexdigest()
 
 
 def bring_ignored(
@@ -135,15 +153,15 @@ def bring_ignored(
     return sorted(brought), sorted(sizes.keys() - brought)
 
 
-def _link(shared: Path, link: Path, *, replace: bool) -> None:
-    if replace:
+def _link(shared: Path, link: Path, *, anew: bool) -> None:
+    if anew:
         delete_path(link)
     if not os.path.lexists(link):
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(shared.resolve())
 
 
-def _copy_environments(source: Path, copy: Path, folders: dict[Path, Path]) -> None:
+def _copy_environments(source: Path, copy: Path, folders: dict[Path, Path]) -> Record:
     home, file = beside(copy), beside(copy) / RECORD
     last_made = file.stat().st_mtime if file.exists() else 0
     file.unlink(missing_ok=True)
@@ -169,8 +187,7 @@ def _copy_environments(source: Path, copy: Path, folders: dict[Path, Path]) -> N
         mirror.copy_paths(moves)
     if not outer:
         _add_layer(source, home / "python", moves)
-    record = Record(outer.checkout if outer else str(source), str(copy), moves.places, _unshared(folders) | settings)
-    file.write_text(json.dumps(asdict(record)))
+    return Record(outer.checkout if outer else str(source), str(copy), moves.places, _unshared(folders) | settings)
 
 
 def _unshared(folders: Iterable[Path]) -> dict[str, str]:

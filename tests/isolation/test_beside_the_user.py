@@ -84,9 +84,17 @@ def test_work_follows_the_user_to_another_branch_only_when_they_resume_it(projec
     by_a_job = project.operate(lambda session: asyncio.run(execution.resume(session, "latest", own_retry)))
     assert by_a_job.state == "failed" and project.read("a") == LINES
 
-    approve(project, project.resume())
-    assert project.resume().task("edit").attempts == 1
+    assert project.resume().task("edit").attempts == 1  # the approval stands
     assert (subjects(project, "release"), subjects(project, "main")) == (["Edit", "Start"], ["Start"])
+
+
+def test_a_refused_change_is_reviewed_again_if_its_file_is_different_where_it_is_to_land(project):
+    project.workflow(EDIT + 'postchecks.ask = "Keep?"')
+    shell(project, "git switch -c release; echo 10 >> a; commit -a; git switch main")
+    approve(project, project.run())
+    shell(project, "git switch release")
+    assert project.resume().state == "failed"
+    assert [item.question for item in project.resume().inbox] == ["Keep?"]
 
 
 def test_nothing_lands_during_a_bisect_even_without_commit(project):

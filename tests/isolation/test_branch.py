@@ -125,6 +125,23 @@ def test_a_revision_adds_a_commit_and_the_diff_has_both(project):
     assert "+try 1\n+try 2" in project.cli("diff", "latest", "work").stdout
 
 
+def test_a_revision_does_not_repeat_the_first_message(project):
+    project.workflow(FIX + 'command = "echo x >> b"\ncommit = "Add x\\n\\nRefs: 7"')
+    project.run()
+    project.cli("revise", "latest", "work", "--note", "one more")
+    subject, request, trailer = project.git("log", "-1", "--format=%B", "fix").strip().split("\n\n")
+    assert (subject, trailer) == ("Revise: Add x", "Refs: 7") and request.endswith("asks for a revision: one more")
+
+
+@pytest.mark.parametrize("file", [".git/info/attributes", "../config/git/attributes", "sub/.gitattributes"])
+def test_the_commit_follows_attributes_wherever_they_are(project, file):
+    project.write(file, "*.txt text\n")
+    project.commit_all()
+    project.workflow(FIX + r"""command = 'mkdir -p sub; printf "x\r\n" > sub/new.txt'""")
+    project.run()
+    assert project.git("cat-file", "-s", "fix:sub/new.txt") == "2\n"
+
+
 def test_the_copy_has_files_as_a_checkout_would_and_the_commit_as_git_would_add_them(project):
     project.git("config", "filter.rot.clean", "tr a-m n-z"), project.git("config", "filter.rot.smudge", "tr n-z a-m")
     project.write(".gitattributes", "*.rot filter=rot\n*.bat eol=crlf\n")

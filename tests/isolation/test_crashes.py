@@ -114,6 +114,19 @@ def test_a_file_edited_after_the_crash_is_kept_and_the_half_merge_is_undone(proj
     assert [project.read(name) for name in "abcd"] == ["base\n", "base\n", "a person's\n", "base\n"]
 
 
+@pytest.mark.parametrize(("edited", "lines"), [("a", ["base", "task", "mine"]), ("added", ["task", "mine"])])
+def test_a_half_merge_that_someone_has_built_on_is_finished_and_committed_whole(project, edited, lines):
+    command = "for each in a added b c; do echo task >> $each; done"
+    project.workflow(f'[[tasks]]\nname = "edit"\ncommit = "Edit"\ncommand = "{command}"')
+    project.commit_all()
+    die(project, "files.versions._replace", 2)
+    project.write(edited, project.read(edited) + "mine\n")
+    assert project.resume().task("edit").attempts == 1
+    assert project.git("show", "--format=", "--numstat").split()[2::3] == ["a", "added", "b", "c"]
+    assert "mine" not in project.git("show") and project.lines(edited) == lines
+    assert project.git("diff", "--numstat") == f"1\t0\t{edited}\n"
+
+
 def test_cancelling_a_run_that_died_in_mid_merge_leaves_none_of_it(project):
     before = files(project.folder)
     die(project, "files.versions._exchange", 2)

@@ -43,6 +43,18 @@ def test_whatever_the_order_the_workspace_passes_and_only_culprits_fail(project,
     assert not leftovers(project)
 
 
+def test_a_batch_is_checked_with_the_packages_of_each_task_that_has_its_own(project, outside):
+    project.write(".gitignore", "node_modules\n")
+    project.write("node_modules/given/package.json", "1")
+    project.write("check.sh", 'echo "$(ls ? | xargs) with $(cat node_modules/given/*)" >> $OUT/checked')
+    upgrade = "[ {item} != c ] || echo 2 > node_modules/given/package.json; mkdir node_modules/.cache"
+    work = f'touch {{item}} "{project.folder}/z"; {upgrade}; {together(3)}'
+    project.workflow(items("abc", work, '"sh check.sh"'))
+    project.commit_all()
+    assert project.run().state == "completed"
+    assert any("c" in line.split() and line.endswith("z with 2") for line in outside.lines("checked"))
+
+
 def test_a_batch_runs_a_shared_check_once_and_each_own_check(project, outside):
     project.write(
         "shared.sh",

@@ -133,7 +133,7 @@ class TaskSuite:
         """Equal for two checks that give the same report on the same tree."""
         task, each = self._task, self._task.processes.environment()
         setup = [line.render(above.values.lookup) for above in task.lineage() for line in above.spec.setup]
-        surroundings = each.env, each.secret_filter, each.sandbox, each.runs_on
+        surroundings = each.env, each.secret_filter, each.sandbox, each.runs_on, self._files.packages
         return _digest(self._command("{report}"), limits.hidden(task), setup, *surroundings)
 
     # The files.

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from orxtra.core.data import as_text
 from orxtra.core.errors import TaskError, WorkKept
-from orxtra.core.states import Origin
 from orxtra.engine.context import AttemptContext, RunContext
 from orxtra.engine.extensions import LANDED
 from orxtra.engine.state import Lifetime, StateKey, TaskState
@@ -20,8 +18,6 @@ from orxtra.files.git.checkout import Snapshot
 from orxtra.files.git.committing import Commit, Committer
 from orxtra.files.git.repository import Repository
 from orxtra.store.tasks import values_of
-
-LONGEST_SUBJECT = 72
 
 NAME = StateKey("branch.name", str, Lifetime.TASK)
 FROM = StateKey("branch.from", str, Lifetime.TASK)  # the commit that a new branch begins at; empty for none
@@ -102,7 +98,7 @@ class BranchTarget(Target):
                 await in_thread(commit.require_no_secret, self.run.secrets, trees, before, after)
                 try:
                     async with task.waits.time_limit(task.spec.timeout):  # signing may wait for a person
-                        made = self._commits[task] = await committer.make(tree, parent, _message_of(task))
+                        made = self._commits[task] = await committer.make(tree, parent, commit.message_of(task))
                 except TaskError as error:
                     raise WorkKept(f"its change could not be committed: {error}") from error
                 await in_thread(work.copy.pin, made.id)
@@ -146,15 +142,3 @@ class BranchTarget(Target):
         if await in_thread(self._branch.tip):
             return ""
         raise TaskError(f"`from` is {start!r}, and git knows no such branch or commit", final=True)
-
-
-def _message_of(task: AttemptContext) -> str:
-    """Without `commit` it is made of what the user has written, never of what an agent has said."""
-    if task.spec.commit:
-        return commit.message_of(task)
-    what = task.spec.description or task.row.path
-    if task.row.origin is Origin.ITEM and task.parent:
-        what = f"{task.spec.description or task.parent.row.path}: {task.row.item_name or as_text(task.row.source)}"
-    subject = " ".join(task.run.secrets.mask(what).replace("\0", "").split())
-    subject = subject if len(subject) <= LONGEST_SUBJECT else f"{subject[: LONGEST_SUBJECT - 1]}…"
-    return f"{subject}\n\nMade by {task.row.path} of the orxtra workflow {task.run.plan.name}, in run {task.run.id}."

@@ -1,14 +1,18 @@
 """`commit`: commits a task's own change to the user's branch once it has landed, exactly once across a crash."""
 
 import asyncio
+import textwrap
 from contextlib import suppress
 from dataclasses import dataclass
 
+from orxtra.core.data import as_text
 from orxtra.core.errors import TaskError, WorkKept
 from orxtra.core.limits import MAX_STORED_EDITS_BYTES
 from orxtra.core.secrets import Secrets
+from orxtra.core.states import Origin
 from orxtra.engine.context import AttemptContext
 from orxtra.engine.state import Lifetime, StateKey
+from orxtra.engine.task import REVISION
 from orxtra.files.attempt.run_files import in_thread
 from orxtra.files.attempt.targets import CheckoutTarget
 from orxtra.files.file_status import listed
@@ -16,6 +20,7 @@ from orxtra.files.git.committing import Busy, Commit, Committer, NotCommittable
 from orxtra.files.git.head import Head
 from orxtra.files.git.trees import Trees
 
+LONGEST_LINE, LONGEST_REQUEST = 72, 500
 PAUSES = (0, 0.1, 0.4, 1.5, 3.0)  # between tries: an editor's git may hold the index for a moment
 
 
@@ -28,6 +33,7 @@ class Landed:
 PLANNED = StateKey("commit.planned", Commit, Lifetime.ATTEMPT)  # from before the branch moves
 LEFT_TO_COMMIT = StateKey("commit.left", Landed, Lifetime.ATTEMPT)  # by an earlier process, whose copy may be gone
 COMMITTED = StateKey("commit.id", str, Lifetime.TASK)
+FIRST_MESSAGE = StateKey("commit.first_message", str, Lifetime.TASK)
 
 
 class TaskCommit:
@@ -144,9 +150,27 @@ def record(task: AttemptContext, commit: str, **data: str) -> None:
 
 
 def message_of(task: AttemptContext) -> str:
-    assert task.spec.commit
-    try:
-        message = task.values.render(task.spec.commit)
-    except TaskError as error:  # the fault is the message's, so a reload can mend it and keep the work
-        raise WorkKept(f"its commit message cannot be filled in: {error}") from error
-    return task.run.secrets.mask(message).replace("\0", "").strip() or task.row.path
+    """A revision that would repeat the task's first message says what was asked for."""
+    message, request = task.run.secrets.mask(_written_message(task)).strip() or task.row.path, task.state.get(REVISION)
+    if COMMITTED not in task.state:
+        task.state[FIRST_MESSAGE] = message
+    elif request and message == task.state.get(FIRST_MESSAGE, message):
+        subject, _, body = message.partition("\n")
+        request = textwrap.fill(textwrap.shorten(request, LONGEST_REQUEST), LONGEST_LINE)
+        message = f"Revise: {subject}\n\n{request}\n\n{body.strip()}"
+    return message.replace("\0", "")
+
+
+def _written_message(task: AttemptContext) -> str:
+    """Without `commit` it is made of what the user has written, never of what an agent has said."""
+    if task.spec.commit:
+        try:
+            return task.values.render(task.spec.commit).replace("\0", "")
+        except TaskError as error:  # the fault is the message's, so a reload can mend it and keep the work
+            raise WorkKept(f"its commit message cannot be filled in: {error}") from error
+    what = task.spec.description or task.row.path
+    if task.row.origin is Origin.ITEM and task.parent:
+        what = f"{task.spec.description or task.parent.row.path}: {task.row.item_name or as_text(task.row.source)}"
+    subject = " ".join(task.run.secrets.mask(what).replace("\0", "").split())
+    subject = subject if len(subject) <= LONGEST_LINE else f"{subject[: LONGEST_LINE - 1]}…"
+    return f"{subject}\n\nMade by {task.row.path} of the orxtra workflow {task.run.plan.name}, in run {task.run.id}."

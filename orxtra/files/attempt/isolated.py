@@ -1,5 +1,6 @@
 """The files of a task with `isolate`: what each of its steps may leave in its copy, and how its work lands."""
 
+import hashlib
 import shutil
 import time
 from collections.abc import AsyncIterator, Collection, Hashable, Sequence
@@ -114,6 +115,7 @@ class IsolatedFiles(TaskFiles):
         if task.row.phase is Phase.WORK and record:
             await self.take_back()
             self._own.update(work=None, stored=None, unchecked=False)
+        self.packages = await in_thread(self.copy.own_packages) if record else ""
         await confine_agents(task, self.copy)
 
     @property
@@ -144,6 +146,8 @@ class IsolatedFiles(TaskFiles):
             elif not self.copy.top.is_dir():
                 raise CopyLost
             await super()._judge(by, may_fail=may_fail)
+            if by is not Actor.CHECK:
+                self.packages = await in_thread(self.copy.own_packages)
 
     async def _enforce_guard(self, by: Actor, *, may_fail: bool) -> list[str]:
         """The merged files of a batch are not its own, and each task has passed its guard already.
@@ -220,6 +224,10 @@ class IsolatedFiles(TaskFiles):
             self._own.update(lent=await in_thread(self.copy.full_snapshot))
         patch = await in_thread(lambda: trees.diff(trees.empty, trees.with_entries(trees.empty, ignored)))
         return Loan(str(self.copy.folder), sorted(ignored), patch)
+
+    async def change_id(self) -> str:
+        changed = await in_thread(self.trees.entries, self.base, self.work.tree)
+        return hashlib.sha256(ascii([changed, self.work.ignored]).encode()).hexdigest()
 
     async def take_back(self) -> list[str]:
         """Of ignored files, only an edit to one of the work's counts. The rest is what trying the work left behind."""
@@ -307,7 +315,7 @@ class IsolatedFiles(TaskFiles):
             return task, id(check)
         each = task.processes.environment()
         surroundings = sorted(each.env.items()), each.secret_filter, each.sandbox, each.runs_on, limits.hidden(task)
-        return check.identity(task), repr(surroundings), self.copy.links
+        return check.identity(task), repr(surroundings), self.copy.links, self.packages
 
     async def _check_alone(self, base: Snapshot, merged: str) -> Snapshot:
         """Move the copy onto the newer base, and check it as its own work. Returns that, with any fix."""

@@ -2,12 +2,13 @@
 
 import fcntl
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from orxtra.core.files import Change
 from orxtra.engine.extensions import LANDED
 from orxtra.engine.state import Lifetime, StateKey, TaskState
 from orxtra.files import versions
@@ -73,7 +74,7 @@ class Journal:
                 case [_, _, outcome]:
                     return outcome == "landed"
                 case [before, after]:
-                    self.end(landed=(landed := _keep_if_whole(MergePlan(None, before, after), trees, layout)))
+                    self.end(landed=(landed := _settle(MergePlan(None, before, after), trees, layout)))
                     return landed
         return None
 
@@ -119,15 +120,16 @@ def recover(db: Database, layout: Layout) -> None:
             continue
         trees, journal = Trees(layout.merges, repository, in_repository=True), Journal.of_run(repository, layout.run_id)
         landed = None if plan.copy else journal.settle(trees, layout)
-        close(states, landed=_keep_if_whole(plan, trees, layout) if landed is None else landed)
+        close(states, landed=_settle(plan, trees, layout) if landed is None else landed)
         if not plan.copy:
             journal.remove()
 
 
-def _keep_if_whole(plan: MergePlan, trees: Trees, layout: Layout) -> bool:
-    repository = trees.repository
-    assert repository
-    top = layout.copy_home / plan.copy if plan.copy else repository.top
+def _settle(plan: MergePlan, trees: Trees, layout: Layout) -> bool:
+    """Undo a merge that is half written or, where that cannot be done, finish it. Returns whether it has landed."""
+    assert trees.repository
+    top = layout.copy_home / plan.copy if plan.copy else trees.repository.top
+    keep = top / trees.repository.prefix
     if not (top.is_dir() and trees.has(plan.before, plan.after)):  # this is another clone
         return False
     with trees.changes(plan.before, plan.after) as changes:
@@ -139,20 +141,25 @@ def _keep_if_whole(plan: MergePlan, trees: Trees, layout: Layout) -> bool:
                 if not any(versions.holds(top, name, each) for each in (change.old, change.new)):
                     Displaced(layout.displaced_by("merge")).save(top, name)
                 left.unlink()
-        if all(versions.is_made(top, change) for change in changes):
+        unmade = [change for change in changes if not versions.is_made(top, change)]
+        edited = {change.path for change in unmade if not versions.is_made(top, change.reversed())}
+        if not (unwritten := {each.path for each in unmade if not (each.path in edited and _is_built_on(top, each))}):
             return True
-        versions.undo(top, changes, keep=top / repository.prefix)
-        edited = [
-            each.path for each in changes if each.old and each.new and not versions.holds(top, each.path, each.old)
-        ]
-    for path, _ in existing(top, edited):
-        _undo_lines(plan, trees, top, path)
+        written = trees.mix(plan.after, plan.before, unwritten.__contains__)
+        on_disk = trees.files(trees.of_files(top, dict(existing(top, edited))))
+        now = trees.with_entries(written, dict.fromkeys(edited) | on_disk)
+        # Lines that someone has built on cannot be taken out. Left as theirs, they would be missing from the commit.
+        for goal in (plan.before, plan.after):
+            with suppress(MergeConflict, versions.InTheWay):
+                write(replace(plan, before=now, after=trees.merge(written, now, goal)), trees, top, keep)
+                return goal == plan.after
+        versions.undo(top, changes, keep=keep)
     return False
 
 
-def _undo_lines(plan: MergePlan, trees: Trees, top: Path, path: str) -> None:
-    """Take the merge's lines out of a file that someone has edited since. If it never got them, nothing changes."""
-    new, old = (trees.with_entries(trees.empty, trees.files_at(tree, [path])) for tree in (plan.after, plan.before))
-    now = trees.of_files(top, [path])
-    with suppress(MergeConflict, versions.InTheWay), trees.changes(now, trees.merge(new, now, old)) as changes:
-        versions.apply(top, changes)
+def _is_built_on(top: Path, change: Change) -> bool:
+    """For a file that someone has edited: whether it is nearer to the new version than to the old, by its lines."""
+    if not (found := versions.read(top, change.path)):
+        return False
+    now, old, new = (Counter(each.content.splitlines() if each else ()) for each in (found, change.old, change.new))
+    return (now - new).total() + (new - now).total() < (now - old).total() + (old - now).total()

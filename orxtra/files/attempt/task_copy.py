@@ -191,8 +191,7 @@ class TaskCopy:
         if objection := await self.store(work):
             task.warn(f"its changes are only in {copy.folder}, not in the state file: {objection}")
         # A resume does not run again what installed these packages, or the child that built these ignored files.
-        has_installed = await in_thread(copy.has_installed)
-        has_built = has_installed or (task.spec.action.container and work.ignored)
+        has_built = await in_thread(copy.own_packages) or (task.spec.action.container and work.ignored)
         if work.tree == copy.base and not (work.ignored or has_built):
             self._copies.mark_as_free(copy)
         if not task.run.pausing:

@@ -44,6 +44,7 @@ def _under_way(run: RunContext) -> dict[AttemptContext, "TaskFiles"]:
 
 class TaskFiles(Files, ABC):
     place: Place
+    packages = ""  # if its work has installed or removed any, a hash of those that it has
 
     def __init__(self, task: AttemptContext, needs: Needs) -> None:
         self.task, self._needs, self._run_files = task, needs, task.run.shared(RunFiles)

@@ -26,7 +26,7 @@ def remove_stored_copies(db: Database, layout: Layout, repository: Repository) -
         record.describe(copy)
         with suppress(TaskError, OSError):
             now = copy.reopen(record.base) and copy.full_snapshot()
-            if now and now.tree == record.stored and not (now.ignored or copy.has_installed()):
+            if now and now.tree == record.stored and not (now.ignored or copy.own_packages()):
                 copies.release(copy, reusable=False)
     copies.close()
 

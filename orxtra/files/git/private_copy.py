@@ -103,15 +103,11 @@ class PrivateCopy(Checkout):
             self.pin(self._tree)
             self._repository.attach(self._unseen)
 
-    def has_installed(self) -> bool:
-        """Whether packages may have been added to it or removed from it since it was made."""
-        beside = environments.beside(self.top)
-        made = (beside / environments.RECORD).stat().st_mtime_ns
-        folders = [*(self.top / path for path in self.links if not (self.top / path).is_symlink()), *beside.iterdir()]
-        holding = (each for folder in folders for each in (folder, *folder.glob("lib/*/site-packages")))
-        return bool(self.untracked.packages) or any(
-            each.exists() and each.stat().st_mtime_ns > made for each in holding
-        )
+    def own_packages(self) -> str:
+        """Empty unless packages were added to it or removed since it was made. Then a hash of those that it has."""
+        given = environments.Record.around(self.top)
+        now = environments.packages_in(self.top, {*self.links, *self.untracked.packages})
+        return "" if given and given.packages == now else now
 
     def become_spare(self, used: "PrivateCopy") -> None:
         """Take the folder of a copy that is no longer needed, so that its path is free again."""
