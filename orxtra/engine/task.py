@@ -260,9 +260,13 @@ class Result:
         return self._run.store.tasks.earlier_attempts(self._row.id, since=since)
 
     @property
+    def revision(self) -> str | None:
+        """If earlier work of the task's was accepted and then sent back: who asked for what."""
+        return self._task.state.get(REVISION)
+
+    @property
     def is_revision(self) -> bool:
-        """Whether earlier work of the task's was accepted, and then sent back."""
-        return REVISION in self._task.state
+        return self.revision is not None
 
     def previous_attempt(self) -> Attempt | None:
         """The failed attempt that this one follows, in the current round. A request for a revision is among its faults.

@@ -1,6 +1,6 @@
-"""A run that orxtra 0.2 was killed in, with worktrees in the old place, is finished.
+"""A run that orxtra 0.2 was killed in or left out of budget, with worktrees in the old place, is finished.
 
-`python -m tests.isolation.test_upgrade ORXTRA` made the sample, where ORXTRA is the command of that release.
+`python -m tests.isolation.test_upgrade ORXTRA` made the samples, where ORXTRA is the command of that release.
 """
 
 import json
@@ -15,10 +15,19 @@ from pathlib import Path
 
 import pytest
 
+from orxtra.core.money import Tokens
 from tests.isolation.looking import leftovers, task
+from tests.support.model_server import Answer, ProjectModels, call, end
 from tests.support.project import Project, eventually
 
 SAMPLE = Path(__file__).with_name("left_by_0.2.tar.gz")
+OUT_OF_BUDGET = Path(__file__).with_name("out_of_budget_in_0.2.tar.gz")
+# The first reply uses up the budget.
+SCRIPT = [
+    Answer(calls=[("write", {"path": "first.txt", "content": "first\n"})], tokens=Tokens(999_000, 10)),
+    call("write", path="second.txt", content="second\n"),
+    end("Done."),
+]
 WORKFLOW = """
     [[tasks]]
     name = "landed"
@@ -92,6 +101,34 @@ def test_its_stored_edits_and_unmerged_work_are_finished_on_another_machine(left
     finish(left, restore=True)
 
 
+def test_an_agent_that_ran_out_of_budget_goes_on_in_its_copy(project, model):
+    with tarfile.open(OUT_OF_BUDGET) as archive:
+        archive.extractall(project.folder, filter="fully_trusted")
+    model.script("coder", SCRIPT[1:])
+    assert list(project.folder.glob(".orxtra/worktrees/*/first.txt")) and not project.has("first.txt")
+    assert project.resume(budget=5).state == "completed" and [it.step for it in model.requests] == [1, 2]
+    assert project.git("show", "--format=%s", "--name-only").split() == ["Write", "first.txt", "second.txt"]
+    assert not list(project.folder.glob(".orxtra/worktrees/*")) and not leftovers(project)
+
+
+def make_sample_out_of_budget(orxtra, folder):
+    project = Project(folder / "budget")
+    model = ProjectModels(project)
+    model.agent("coder", SCRIPT, allow=["write"])
+    project.workflow('budget = 1\n[[tasks]]\nname = "write"\nagent = "coder"\ntask_prompt = "Go."\ncommit = "Write"')
+    project.commit_all()
+    shutil.rmtree(project.folder / ".git/hooks")
+    ended = subprocess.run([orxtra, "run", "workflow.toml"], cwd=project.folder, env=os.environ | model.environment)
+    model.close()
+    assert ended.returncode == 4
+    pack(project, OUT_OF_BUDGET)
+
+
+def pack(project, sample):
+    with tarfile.open(sample, "w:gz") as archive:
+        archive.add(project.folder, ".", filter=lambda each: None if each.name.endswith((".pids", "-shm")) else each)
+
+
 def make_sample(orxtra, folder):
     project, out = Project(folder / "sample"), folder / "out"
     out.mkdir()
@@ -112,10 +149,10 @@ def make_sample(orxtra, folder):
     eventually(is_ready)
     running.send_signal(signal.SIGKILL)
     running.wait()
-    with tarfile.open(SAMPLE, "w:gz") as archive:
-        archive.add(project.folder, ".", filter=lambda each: None if each.name.endswith((".pids", "-shm")) else each)
+    pack(project, SAMPLE)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         make_sample(sys.argv[1], Path(scratch))
+        make_sample_out_of_budget(sys.argv[1], Path(scratch))

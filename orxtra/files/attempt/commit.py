@@ -12,7 +12,6 @@ from orxtra.core.secrets import Secrets
 from orxtra.core.states import Origin
 from orxtra.engine.context import AttemptContext
 from orxtra.engine.state import Lifetime, StateKey
-from orxtra.engine.task import REVISION
 from orxtra.files.attempt.run_files import in_thread
 from orxtra.files.attempt.targets import CheckoutTarget
 from orxtra.files.file_status import listed
@@ -151,7 +150,7 @@ def record(task: AttemptContext, commit: str, **data: str) -> None:
 
 def message_of(task: AttemptContext) -> str:
     """A revision that would repeat the task's first message says what was asked for."""
-    message, request = task.run.secrets.mask(_written_message(task)).strip() or task.row.path, task.state.get(REVISION)
+    message, request = task.run.secrets.mask(_written_message(task)).strip() or task.row.path, task.result.revision
     if COMMITTED not in task.state:
         task.state[FIRST_MESSAGE] = message
     elif request and message == task.state.get(FIRST_MESSAGE, message):
