@@ -22,8 +22,8 @@ import psutil
 
 from orxtra.service.operations import jobs, principals, subscriptions
 from orxtra.service.operations.events import emit
-from orxtra.service.operations.jobs import new_worker
 from orxtra.service.operations.session import Session
+from orxtra.service.operations.worker import Worker
 
 ORXTRA = Path(sys.executable).with_name("orxtra")
 WORKERS, JOBS, KILL_EVERY = 3, 1000, 40
@@ -113,7 +113,7 @@ def add_history(session: Session, events: int) -> None:
 def drain(session: Session) -> float:
     """The milliseconds of this process's CPU for each of a sample."""
     before = time.process_time()
-    asyncio.run(new_worker(session).work(drain=True))
+    asyncio.run(Worker(session).work(drain=True))
     return (time.process_time() - before) / SAMPLE * 1000
 
 

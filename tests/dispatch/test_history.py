@@ -4,7 +4,7 @@ import asyncio
 
 from orxtra.service.operations import jobs
 from orxtra.service.operations.events import emit
-from orxtra.service.operations.jobs import new_worker
+from orxtra.service.operations.worker import Worker
 
 OLD_JOBS, OLD_EVENTS = 3000, 10_000
 
@@ -14,7 +14,7 @@ def steps_for_a_job_and_a_delivery(session):
     emit(session, "tick")
     steps = []
     session.store.db._connection.set_progress_handler(lambda: steps.append(1), 1)
-    asyncio.run(new_worker(session, poll=600).work(drain=True))
+    asyncio.run(Worker(session, poll=600).work(drain=True))
     session.store.db._connection.set_progress_handler(None, 1)
     return len(steps)
 

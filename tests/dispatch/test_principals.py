@@ -5,9 +5,9 @@ import pytest
 
 from orxtra.core.access import Caller, Scope, Tier
 from orxtra.core.errors import Forbidden, Refused, Unverified
-from orxtra.service.dispatch.auth import caller_for_token, caller_for_webhook
 from orxtra.service.operations import events, jobs, principals, subscriptions
 from orxtra.service.operations.events import emit
+from orxtra.service.operations.principals import caller_for_token, caller_for_webhook
 
 NOTHING = '[[tasks]]\nname = "nothing"\ncommand = "true"'
 

@@ -3,7 +3,7 @@ from datetime import datetime
 
 import pytest
 
-from orxtra.service.dispatch import scheduling
+from orxtra.service.operations.schedules import enqueue
 from orxtra.store.jobs import Schedules
 
 GREET = """
@@ -93,7 +93,7 @@ def test_two_workers_that_see_the_same_due_time_enqueue_once(project, service):
     with service.session() as one, service.session() as other:
         [seen] = Schedules(one.store.db).ready(time.time())
         for session in (one, other):
-            scheduling.enqueue(session.store, project.folder, seen, time.time())
+            enqueue(session.store, project.folder, seen, time.time())
     assert service.counts() == {"pending": 1}
 
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orxtra.core.errors import Refused
-from orxtra.service.dispatch.scheduling import next_by_cron, next_by_interval, parse_time, parse_timezone
+from orxtra.service.operations.schedules import next_by_cron, next_by_interval, parse_time, parse_timezone
 
 NEW_YORK = "America/New_York"
 

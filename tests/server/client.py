@@ -8,8 +8,8 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from http.client import HTTPConnection
 
-from orxtra.service.operations.jobs import new_worker
 from orxtra.service.operations.session import Session
+from orxtra.service.operations.worker import Worker
 from orxtra.ui.server.app import listen, work_and_serve
 from tests.support.project import TIMEOUT, Project, eventually
 from tests.support.terminal import invoke
@@ -116,7 +116,7 @@ def served(project, port=0):
                 started.put((client, lambda: loop.call_soon_threadsafe(task.cancel)))
 
             with suppress(asyncio.CancelledError):
-                await work_and_serve(session, new_worker(session, poll=0.1), listener, drain=False, ready=ready)
+                await work_and_serve(session, Worker(session, poll=0.1), listener, drain=False, ready=ready)
 
     thread = threading.Thread(target=asyncio.run, args=[serve()])
     thread.start()

@@ -80,18 +80,15 @@ class Claims:
         """Requeue the jobs whose owner has died, and report those whose owner has stalled."""
         for job in self._jobs.in_progress():
             if self._is_abandoned(job):
-                await self._end_processes_of(job)
+                owners, name = self._store.owners, _process_owner(job)
+                with suppress(Owned), owners.own(name):  # a new owner ends its processes itself
+                    await asyncio.to_thread(end_leftovers, owners.journal(name))
                 self._recover(job)
             elif job.run_id and is_stalled(job):
                 self._report_stalled(job, job.run_id)
 
     def _is_abandoned(self, job: JobRow) -> bool:
         return not any(map(self._store.owners.is_owned, (claim_name(job), _process_owner(job))))
-
-    async def _end_processes_of(self, job: JobRow) -> None:
-        owners, name = self._store.owners, _process_owner(job)
-        with suppress(Owned), owners.own(name):  # a new owner ends them itself
-            await asyncio.to_thread(end_leftovers, owners.journal(name))
 
     def _recover(self, job: JobRow) -> None:
         with self._store.transaction():
@@ -107,17 +104,15 @@ class Claims:
                 self._queue.finish_attempt(job, f"its worker {job.worker} died" if job.worker else "its process died")
 
     def _report_stalled(self, job: JobRow, run_id: str) -> None:
-        if self._was_reported(job, run_id):
-            return
-        with self._store.transaction():
-            if self._was_reported(job, run_id):
-                return
-            self._queue.emit("job.stalled", job, worker=job.worker, heartbeat=iso_time(job.heartbeat or 0))
-        log.warning("%s has stalled: its owner is alive, but has missed two heartbeats", describe(job))
+        def is_news() -> bool:
+            report = self._store.events.last(run_id, "job.stalled")
+            return not report or report.time <= (job.heartbeat or 0)
 
-    def _was_reported(self, job: JobRow, run_id: str) -> bool:
-        reports = self._store.events.reaching(run_id, ["job.stalled"], after=0)
-        return bool(reports) and reports[-1].time > (job.heartbeat or 0)
+        if is_news():  # asked before the write lock too, which the stalled owner may hold
+            with self._store.transaction():
+                if is_news():
+                    self._queue.emit("job.stalled", job, worker=job.worker, heartbeat=iso_time(job.heartbeat or 0))
+                    log.warning("%s has stalled: its owner is alive, but has missed two heartbeats", describe(job))
 
 
 def _process_owner(job: JobRow) -> str:

@@ -8,7 +8,6 @@ import asyncio
 import logging
 from datetime import datetime
 from fnmatch import fnmatchcase
-from functools import cached_property
 from pathlib import Path
 
 from orxtra.core.access import source_principal
@@ -18,12 +17,11 @@ from orxtra.core.events import Event
 from orxtra.core.secrets import Secrets
 from orxtra.execution.capture import Transcript
 from orxtra.execution.executor import ExecEnvironment, Executor
-from orxtra.execution.local import LocalExecutor
 from orxtra.execution.python.inspecting import CALL_FOR_EFFECT
 from orxtra.files.secrets import WorkspaceSecrets
 from orxtra.loading.subscriptions import Filters, SubscriptionAction, stored_subscription
 from orxtra.loading.workflows import load_workflow
-from orxtra.service.dispatch.queue import MAX_ATTEMPTS, MAX_DEPTH, submit
+from orxtra.service.dispatch.queue import MAX_ATTEMPTS, MAX_DEPTH, Queue
 from orxtra.spec.template import Lookup, fill
 from orxtra.store.jobs import JobRow, Jobs
 from orxtra.store.principals import Principals
@@ -31,7 +29,6 @@ from orxtra.store.store import Store
 from orxtra.store.subscriptions import Deliveries, Notifications, PendingEvent, SubscriptionRow, Subscriptions
 
 log = logging.getLogger(__name__)
-
 
 BATCH_SIZE = 500
 
@@ -84,21 +81,13 @@ def _would_loop(store: Store, subscription: str, event: Event) -> bool:
 
 
 class DeliveryWorker:
-    def __init__(self, store: Store, workspace: Path, journal: Path) -> None:
-        self._store, self._workspace, self._journal = store, workspace, journal
+    def __init__(self, store: Store, workspace: Path, executor: Executor) -> None:
+        self._store, self._workspace, self._executor = store, workspace, executor
         self._jobs, self._deliveries = Jobs(store.db), Deliveries(store.db)
 
     @property
     def _secrets(self) -> Secrets:
         return WorkspaceSecrets(self._workspace, self._store.secrets.names())
-
-    @cached_property
-    def _executor(self) -> Executor:
-        return LocalExecutor(self._workspace, self._journal)
-
-    async def close(self) -> None:
-        if "_executor" in vars(self):
-            await self._executor.close()
 
     async def deliver(self, job: JobRow) -> None:
         """Run the remaining actions, and delete the delivery with the last one. Raises if an action fails."""
@@ -162,22 +151,11 @@ class DeliveryWorker:
             store.events.emit(action.event, self._secrets.mask_data(data), principal=row.owner, depth=depth)
         elif action.workflow:
             plan = load_workflow(self._workspace / action.workflow, self._workspace)
-            lineage = sorted({row.name, *self._lineage(pending)})
-            run_id = submit(
-                store,
-                plan,
-                fill(action.inputs, lookup),
-                workspace=self._workspace,
-                principal=row.owner,
-                depth=depth,
-                lineage=lineage,
-            )
+            runs = {each.event["run_id"] for each in pending if each.depth} - {None}
+            earlier = (name for job in map(self._jobs.of_run, runs) if job for name in job.lineage)
+            inputs, lineage = fill(action.inputs, lookup), sorted({row.name, *earlier})  # the subscriptions behind it
+            run_id = Queue(store).submit(plan, inputs, self._workspace, row.owner, depth=depth, lineage=lineage)
             log.info("%s enqueued %s", row.name, run_id)
-
-    def _lineage(self, pending: list[PendingEvent]) -> set[str]:
-        """The subscriptions that led to the runs which these events come from."""
-        runs = {each.event["run_id"] for each in pending if each.depth} - {None}
-        return {name for job in map(self._jobs.of_run, runs) if job for name in job.lineage}
 
 
 def _placeholders(pending: list[PendingEvent]) -> Lookup:

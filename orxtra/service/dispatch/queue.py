@@ -58,14 +58,26 @@ class Queue:
 
     # Called by operations.
 
-    def add(
-        self, run_id: str, *, max_attempts: int = MAX_ATTEMPTS, after: str | None = None, lineage: Sequence[str] = ()
-    ) -> None:
-        """Add a job for a run that has just been created."""
-        with self._store.transaction():
-            if after and self._store.runs.find(after).state is RunState.COMPLETED:
-                after = None
-            self.jobs.add(run_id, max_attempts, after=after, lineage=lineage)
+    def submit(
+        self,
+        plan: Plan,
+        inputs: dict[str, Json],
+        workspace: Path,
+        principal: str,
+        max_attempts: int = MAX_ATTEMPTS,
+        *,
+        after: str | None = None,
+        depth: int = 0,
+        lineage: Sequence[str] = (),
+    ) -> str:
+        """Create a run and its job, and return the run's id. The job waits until the run `after` has completed."""
+        store, inputs = self._store, bind_inputs(plan.inputs, inputs)
+        with store.transaction():
+            earlier = None if after is None else store.runs.find(after)
+            awaited = earlier.id if earlier and earlier.state is not RunState.COMPLETED else None
+            run_id = create_run(store, plan, inputs, workspace=workspace, principal=principal, depth=depth)
+            self.jobs.add(run_id, max_attempts, after=awaited, lineage=lineage)
+        return run_id
 
     def requeue(self, job: JobRow, principal: str, options: JobOptions) -> None:
         """Make a job due now and reset its failures. A job that follows another run still waits for that run."""
@@ -105,7 +117,9 @@ class Queue:
         elif run.state is RunState.CANCELLED:
             log.info("%s was cancelled", describe(job))
         elif run.state is RunState.FAILED:
-            self._fail(job, self._error_of(run), final=self._store.tasks.failed_for_good(run.id))
+            tasks = self._store.tasks
+            error = tasks.verdict(tasks.id_of(run.id, "") or 0)[0] or "the run failed"
+            self._fail(job, error, final=tasks.failed_for_good(run.id))
         else:
             self._fail(job, error)
 
@@ -118,10 +132,9 @@ class Queue:
 
     def schedule_wakeup(self, run: RunRow) -> None:
         """Make a waiting job due when its event has arrived or its timer expires."""
-        times = [run.wake_at] if run.wake_at else []
-        if run.awaited and self._store.events.reaching(run.id, run.awaited, after=run.seen_event or run.first_event):
-            times.append(time.time())
-        if run.cancelled_by:  # the request came just as its process was exiting
+        times, seen = [run.wake_at] if run.wake_at else [], run.seen_event or run.first_event
+        has_event = run.awaited and self._store.events.reaching(run.id, run.awaited, after=seen)
+        if has_event or run.cancelled_by:  # a request to cancel may come just as its process is exiting
             times.append(time.time())
         if run.exit_code == Unavailable.exit_code:  # no event says that a provider is back
             times.append(time.time() + PROVIDER_RETRY_DELAY)
@@ -165,10 +178,6 @@ class Queue:
         self.emit(f"job.{JobState.DEAD}", job, attempts=attempts, error=error)
         log.error("%s is dead: %s", describe(job), error)
 
-    def _error_of(self, run: RunRow) -> str:
-        root = self._store.tasks.id_of(run.id, "")
-        return (root and self._store.tasks.verdict(root)[0]) or "the run failed"
-
 
 def is_stalled(job: JobRow) -> bool:
     return job.run_state is RunState.RUNNING and time.time() - (job.heartbeat or time.time()) > STALLED_AFTER
@@ -181,26 +190,6 @@ def claim_name(job: JobRow) -> str:
 
 def describe(job: JobRow) -> str:
     return f"{job.name} ({job.workflow or job.subscription})"
-
-
-def submit(
-    store: Store,
-    plan: Plan,
-    inputs: dict[str, Json],
-    *,
-    workspace: Path,
-    principal: str,
-    max_attempts: int = MAX_ATTEMPTS,
-    after: str | None = None,
-    depth: int = 0,
-    lineage: Sequence[str] = (),
-) -> str:
-    """Create a run and its job, and return the run's id."""
-    inputs = bind_inputs(plan.inputs, inputs)
-    with store.transaction():
-        run_id = create_run(store, plan, inputs, workspace=workspace, principal=principal, depth=depth)
-        Queue(store).add(run_id, max_attempts=max_attempts, after=after, lineage=lineage)
-    return run_id
 
 
 def workflow_inside(workspace: Path, path: str) -> Path:

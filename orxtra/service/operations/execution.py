@@ -10,6 +10,7 @@ from pathlib import Path
 
 from orxtra.core.access import Scope
 from orxtra.core.errors import Conflict, Owned, Refused
+from orxtra.core.events import Event
 from orxtra.core.inbox import ItemKind
 from orxtra.core.states import RunState
 from orxtra.core.summary import RunHeading, RunSummary
@@ -19,7 +20,7 @@ from orxtra.execution.processes.leftovers import end_leftovers
 from orxtra.loading.workflows import load_stored, load_workflow, reload
 from orxtra.service.operations import summaries
 from orxtra.service.operations.options import Retry, Revision, RunOptions
-from orxtra.service.operations.owning import Ownership, listening
+from orxtra.service.operations.owning import Ownership
 from orxtra.service.operations.preflight import preflight, require_remote
 from orxtra.service.operations.session import Session, operation
 from orxtra.spec.inputs import bind_inputs
@@ -47,7 +48,7 @@ async def run_plan(session: Session, plan: Plan, options: RunOptions) -> RunSumm
             create_run(store, plan, inputs, workspace=session.workspace, principal=principal, run_id=run_id)
             store.runs.save_origin(run_id, RunOrigin(str(session.state_file.resolve()), sorted(os.environ)))
             store.runs.update(run_id, state=RunState.RUNNING)  # no worker will come for it if this process dies
-        await Ownership(session, store.runs.find(run_id), plan, config, options).start()
+        await Ownership(session, store.runs.find(run_id), plan, config, options).drive(None, inputs)
         return summaries.summary_of(store, store.runs.find(run_id), brief=options.brief)
 
 
@@ -65,7 +66,7 @@ async def resume(session: Session, run: str, options: RunOptions) -> RunSummary:
             inputs = bind_inputs(plan.inputs, {name: row.inputs[name] for name in row.inputs if name in plan.inputs})
             config = preflight(plan, inputs, workspace, options)
             await require_remote(plan, workspace, online=row.state is RunState.QUEUED)
-            await Ownership(session, row, plan, config, options).resume(stored, inputs)
+            await Ownership(session, row, plan, config, options).drive(stored, inputs)
         return summaries.summary_of(store, store.runs.find(run_id), brief=options.brief)
 
 
@@ -81,7 +82,13 @@ async def revise(session: Session, run: str, revision: Revision, options: RunOpt
 async def _owning(session: Session, run_id: str, options: RunOptions) -> AsyncIterator[None]:
     """Hold the run's lock. A person is told only once it is free, so that they can act at once."""
     store, settings = session.existing_store, session.notify_settings()  # read before any task can change the file
-    with listening(store, run_id, options.on_event):
+
+    def listener(event: Event) -> None:
+        if options.on_event and event.run_id == run_id:
+            options.on_event(event)
+
+    store.events.listeners += [listener] if options.on_event else []
+    try:
         with store.owners.own(run_id):
             before = store.events.last_id()
             yield
@@ -91,6 +98,8 @@ async def _owning(session: Session, run_id: str, options: RunOptions) -> AsyncIt
             from orxtra.service.operations.notify import notify
 
             await notify(session, run_id, settings)
+    finally:
+        store.events.listeners = [each for each in store.events.listeners if each is not listener]
 
 
 @operation(Scope.RUNS_MANAGE)

@@ -1,23 +1,19 @@
-"""Add, list, retry and remove jobs, and create the worker that runs them."""
+"""Add, list, retry and remove jobs."""
 
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import partial
 from pathlib import Path
 
 from orxtra.core.access import Scope
 from orxtra.core.data import Json
 from orxtra.core.errors import Conflict, Refused
-from orxtra.core.events import Event, iso_time
+from orxtra.core.events import iso_time
 from orxtra.core.states import RunState
 from orxtra.loading.workflows import load_generated, load_workflow
-from orxtra.service.dispatch.queue import MAX_ATTEMPTS, Queue, is_stalled, submit, workflow_inside
-from orxtra.service.dispatch.worker import CONCURRENCY, POLL, Worker
-from orxtra.service.operations.execution import cancel, resume
-from orxtra.service.operations.notify import notify
-from orxtra.service.operations.options import Retry, RunOptions
+from orxtra.service.dispatch.queue import MAX_ATTEMPTS, Queue, is_stalled, workflow_inside
+from orxtra.service.operations.execution import cancel
 from orxtra.service.operations.preflight import secrets_in_inputs
-from orxtra.service.operations.resuming import require_resumable_here, run_workspace
+from orxtra.service.operations.resuming import require_resumable_here
 from orxtra.service.operations.session import Session, operation
 from orxtra.spec.inputs import bind_inputs
 from orxtra.spec.plan import Plan
@@ -69,14 +65,17 @@ class Job:
 @operation(Scope.RUNS_MANAGE)
 def add_job(
     session: Session,
-    file: Path,
+    work: Path | str,
     inputs: dict[str, Json] | None = None,
     *,
     after: str | None = None,
     max_attempts: int = MAX_ATTEMPTS,
 ) -> str:
-    """Queue any workflow that this user can read, and return the run's id."""
-    return _submit(session, load_workflow(file, session.workspace), inputs or {}, after, max_attempts)
+    """Queue any workflow file that this user can read, or a call of `module:function`. Returns the run's id."""
+    inputs, workspace = inputs or {}, session.workspace
+    plan = load_workflow(work, workspace) if isinstance(work, Path) else _plan_that_calls(work, inputs, workspace)
+    check_job(plan, inputs, max_attempts)
+    return Queue(session.store).submit(plan, inputs, workspace, session.caller.principal, max_attempts, after=after)
 
 
 @operation(Scope.RUNS_MANAGE)
@@ -90,50 +89,23 @@ def add_workspace_job(
     limit: int | None = None,
 ) -> str:
     """Queue a workflow for a remote caller, who may name only a file inside the workspace."""
-    plan, store = load_workflow(workflow_inside(session.workspace, path), session.workspace), session.store
-    with store.transaction():
-        run_id = _submit(session, plan, inputs or {}, None, max_attempts)
+    inputs, workspace = inputs or {}, session.workspace
+    plan, queue = load_workflow(workflow_inside(workspace, path), workspace), Queue(session.store)
+    check_job(plan, inputs, max_attempts)
+    with session.store.transaction():
+        run_id = queue.submit(plan, inputs, workspace, session.caller.principal, max_attempts)
         options = JobOptions(budget=None if budget is None else str(budget), limit=limit)
-        Jobs(store.db).set_options(Queue(store).find(run_id).number, options)
+        queue.jobs.set_options(queue.find(run_id).number, options)
     return run_id
 
 
-@operation(Scope.RUNS_MANAGE)
-def add_callable_job(
-    session: Session,
-    target: str,
-    inputs: dict[str, Json] | None = None,
-    *,
-    after: str | None = None,
-    max_attempts: int = MAX_ATTEMPTS,
-) -> str:
-    """Queue a workflow whose one task calls `module:function`."""
+def _plan_that_calls(target: str, inputs: dict[str, Json], workspace: Path) -> Plan:
     name = target.rpartition(":")[2].rpartition(".")[2] or "call"
-    document = {
-        "workflow": {"name": name},
-        "inputs": {each: {} for each in inputs or {}},
-        "tasks": [{"name": name, "callable": target}],
-    }
+    declared, tasks = {each: dict[str, Json]() for each in inputs}, [{"name": name, "callable": target}]
     try:
-        plan = load_generated(document, session.workspace)
+        return load_generated({"workflow": {"name": name}, "inputs": declared, "tasks": tasks}, workspace)
     except Refused as refusal:  # the lines of a file that nobody wrote would only confuse
         raise Refused(*(problem.message for problem in refusal.problems)) from None
-    return _submit(session, plan, inputs or {}, after, max_attempts)
-
-
-def _submit(session: Session, plan: Plan, inputs: dict[str, Json], after: str | None, max_attempts: int) -> str:
-    check_job(plan, inputs, max_attempts)
-    store = session.store
-    with store.transaction():
-        return submit(
-            store,
-            plan,
-            inputs,
-            workspace=session.workspace,
-            principal=session.caller.principal,
-            max_attempts=max_attempts,
-            after=None if after is None else store.runs.find(after).id,
-        )
 
 
 def check_job(plan: Plan, inputs: dict[str, Json], max_attempts: int) -> None:
@@ -183,42 +155,3 @@ def remove_job(session: Session, name: str) -> Job:
     if job.run_state and not job.run_state.ended:
         cancel(session, job.name)
     return Job.of(job)
-
-
-@operation(Scope.RUNS_MANAGE)
-def new_worker(session: Session, *, concurrency: int = CONCURRENCY, poll: float = POLL) -> Worker:
-    """Create a worker. It uses the session's state file from the event loop that awaits its `work`."""
-    if concurrency < 1:
-        raise Refused(f"--concurrency must be 1 or more, not {concurrency}")
-    if poll <= 0:
-        raise Refused("--poll must be longer than 0")
-
-    async def on_dead(run_id: str) -> None:
-        if settings := session.notify_settings():
-            await notify(session, run_id, settings)
-
-    resume_job = partial(_resume_job, session)
-    return Worker(session.store, session.workspace, resume_job, on_dead, concurrency=concurrency, poll=poll)
-
-
-async def _resume_job(session: Session, job: JobRow) -> None:
-    """Resume a job's run in this process, with the job's options."""
-    store, given, row = session.store, job.options, session.store.runs.find(job.name)
-    require_resumable_here(session, row, reload=given.reload)
-    applied = replace(given, reload=False, only_answered=False, budget=None, limit=None)
-
-    def clear_applied_options(event: Event) -> None:
-        if event.type == "run.running":
-            Jobs(store.db).set_options(job.number, applied)
-
-    asked_for = job.run_state is RunState.QUEUED and not job.failures
-    options = RunOptions(
-        wait=False,
-        unless_ended=True,
-        retry=Retry.ANSWERED if given.only_answered else Retry.FAILED if asked_for else Retry.IF_ENDED,
-        reload=given.reload,
-        budget=None if given.budget is None else Decimal(given.budget),
-        limit=given.limit,
-        on_event=None if applied == given else clear_applied_options,
-    )
-    await resume(Session(run_workspace(session, row), session.state_file, session.caller, store), row.id, options)

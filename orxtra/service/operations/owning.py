@@ -3,14 +3,13 @@
 import asyncio
 import os
 import time
-from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Collection
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 
 from orxtra.core.concurrency import run_shielded
 from orxtra.core.data import Json
 from orxtra.core.errors import Unavailable
-from orxtra.core.events import Event
 from orxtra.core.inbox import ItemKind
 from orxtra.core.states import Origin, Reason, RunState
 from orxtra.engine.context import AttemptContext
@@ -35,7 +34,6 @@ from orxtra.spec.agents import AgentSpec
 from orxtra.spec.config import Config
 from orxtra.spec.plan import Plan, changed_files, walk
 from orxtra.store.runs import RunRow
-from orxtra.store.store import Store
 
 
 class Ownership:
@@ -50,17 +48,10 @@ class Ownership:
         self._taken_over = False
         self._began_after = 0  # the last event before the run last began to run
 
-    async def start(self) -> None:
-        await self._drive()
-        await self._take_late_answers()
-
-    async def resume(self, stored: Plan, inputs: dict[str, Json]) -> None:
-        """`stored` is the plan that the run's rows were made for."""
-        await self._take_over(stored, inputs)
-        await self._take_late_answers()
-
-    async def _take_late_answers(self) -> None:
-        """An answer that is given while the run is running is the owner's to act on, even as it leaves."""
+    async def drive(self, stored: Plan | None, inputs: dict[str, Json]) -> None:
+        """For a resume, `stored` is the plan that the run's rows were made for."""
+        await (self._take_over(stored, inputs) if stored else self._drive())
+        # An answer that is given while the run is running is the owner's to act on, even as it leaves.
         while self._has_late_answer(row := self._store.runs.find(self._row.id)):
             applied = replace(self._options, reload=False, from_paths=(), revision=None, budget=None)
             self._options = replace(applied, retry=Retry.ANSWERED)
@@ -214,19 +205,6 @@ def _stopped_at_its_limit(run: Run) -> bool:
     """A resume after a kill or an answer has not shown the person the first items yet, so it must not do the rest."""
     reasons = {task.row.reason for task in run.root.descendants()} if run.settings.limit else set()
     return Reason.LIMIT in reasons and Reason.INBOX not in reasons
-
-
-@contextmanager
-def listening(store: Store, run_id: str, on_event: Callable[[Event], None] | None) -> Iterator[None]:
-    def listener(event: Event) -> None:
-        if on_event and event.run_id == run_id:
-            on_event(event)
-
-    store.events.listeners += [listener] if on_event else []
-    try:
-        yield
-    finally:
-        store.events.listeners = [each for each in store.events.listeners if each is not listener]
 
 
 def services_for(plan: Plan) -> Services:

@@ -20,10 +20,14 @@ def preflight(plan: Plan, inputs: dict[str, Json], workspace: Path, options: Run
     config = load_config(workspace)
     problems = [Problem(f"the secret {name} is not set") for name in plan.secrets if not os.environ.get(name)]
     problems += secrets_in_inputs(plan, inputs)
+    has_budget, has_cap = options.budget is not None, bool(period_caps(config))
     if plan.agents:
-        problems += _model_problems(plan, capped=options.budget is not None or bool(period_caps(config)))
+        problems += _model_problems(plan, capped=has_budget or has_cap)
     if any(agent.harness for agent in plan.agents):
-        problems += _harness_problems(plan, workspace, options, config)
+        from orxtra.agents.outside.preflight import missing_programs, unusable
+
+        problems += unusable(plan, workspace, run_budget=has_budget, period_cap=has_cap)
+        problems += missing_programs(plan, workspace)
     if options.cluster is not None:
         problems += _local_only_on_cluster(plan.root, remote=False, isolated=False)
     try:
@@ -69,13 +73,6 @@ def _require_programs(plan: Plan, workspace: Path, options: RunOptions) -> None:
         from orxtra.execution.sandbox import require_sandbox
 
         require_sandbox()
-
-
-def _harness_problems(plan: Plan, workspace: Path, options: RunOptions, config: Config) -> list[Problem]:
-    from orxtra.agents.outside.preflight import missing_programs, unusable
-
-    problems = unusable(plan, workspace, run_budget=options.budget is not None, period_cap=bool(period_caps(config)))
-    return problems + missing_programs(plan, workspace)
 
 
 def _model_problems(plan: Plan, *, capped: bool) -> list[Problem]:

@@ -1,17 +1,34 @@
-"""Consumers and sources: adding, revoking and removing them."""
+"""Consumers, which have tokens, and sources of webhooks, which sign: managing them, and knowing them as callers."""
 
+import hashlib
+import hmac
+import re
+import secrets
 from collections.abc import Sequence
 from difflib import get_close_matches
 
-from orxtra.core.access import BUILT_IN_KINDS, CONSUMER, Scope, check_principal, consumer_principal, source_principal
+from orxtra.core.access import (
+    BUILT_IN_KINDS,
+    CONSUMER,
+    Caller,
+    Scope,
+    Tier,
+    check_principal,
+    consumer_principal,
+    source_principal,
+)
 from orxtra.core.errors import Refused
 from orxtra.loading.subscriptions import parse_subscription
-from orxtra.service.dispatch import auth
 from orxtra.service.operations.session import Session, operation
 from orxtra.service.operations.subscriptions import subscribe
 from orxtra.spec.config import load_config
 from orxtra.store.principals import Consumer, Principals, Source
+from orxtra.store.store import Store
 from orxtra.store.subscriptions import Subscriptions
+
+ANONYMOUS = Caller("anonymous", Tier.ANONYMOUS)
+
+NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,99}")
 
 
 @operation(Scope.PRINCIPALS_MANAGE)
@@ -23,19 +40,21 @@ def add_consumer(
     granted = [_scope_named(each) for each in dict.fromkeys(scopes)]
     for scope in granted:
         session.caller.require(scope)  # nobody gives what they do not have
-    store, token = session.store, auth.new_token()
+    store, token = session.store, new_token()
     with store.transaction():
-        Principals(store.db).add_consumer(principal, auth.token_hash(token), granted)
+        Principals(store.db).add_consumer(principal, token_hash(token), granted)
         added = Principals(store.db).consumer(principal)
         if notify:
-            _subscribe(session, added, notify)
+            filters = {"name": f"notify-{added.name.replace(':', '-')}", "event_types": list(notify)}
+            document = {"subscription": filters, "actions": [{"notify": added.name}]}
+            subscribe(session, parse_subscription(document), principal)
     return added, token
 
 
 def _new_consumer_principal(session: Session, name: str) -> str:
     principal = consumer_principal(name)
     kind, _, own_name = principal.partition(":")
-    auth.validate_name("consumer", own_name)
+    validate_name("consumer", own_name)
     if kind == CONSUMER:
         return principal
     if kind in BUILT_IN_KINDS:
@@ -56,12 +75,6 @@ def _scope_named(name: str) -> Scope:
             f"did you mean {near[0]!r}?" if near else f"give --scope once for each of {', '.join(Scope)} that it needs"
         )
         raise Refused(f"{name!r} is not a scope; {advice}") from None
-
-
-def _subscribe(session: Session, consumer: Consumer, event_types: Sequence[str]) -> None:
-    filters = {"name": f"notify-{consumer.name.replace(':', '-')}", "event_types": list(event_types)}
-    subscription = parse_subscription({"subscription": filters, "actions": [{"notify": consumer.name}]})
-    subscribe(session, subscription, consumer.principal)
 
 
 @operation(Scope.PRINCIPALS_MANAGE)
@@ -90,7 +103,7 @@ def remove_consumer(session: Session, name: str) -> Consumer:
 @operation(Scope.PRINCIPALS_MANAGE)
 def add_source(session: Session, slug: str) -> tuple[Source, str]:
     """Add a source of webhooks. Return it and its secret."""
-    principal, secret = source_principal(auth.validate_name("source", slug)), auth.new_secret()
+    principal, secret = source_principal(validate_name("source", slug)), secrets.token_hex(32)
     Principals(session.store.db).add_source(principal, secret, added_by=session.caller.principal)
     return _stored(session).source(slug), secret
 
@@ -117,3 +130,46 @@ def remove_source(session: Session, slug: str) -> Source:
 
 def _stored(session: Session) -> Principals:
     return Principals(session.existing_store.db)
+
+
+def validate_name(what: str, name: str) -> str:
+    if not NAME.fullmatch(name):
+        raise Refused(f"{name!r} cannot be the name of a {what}: use up to 100 letters, digits, _ and -")
+    return name
+
+
+def caller_for_token(store: Store, token: str | None) -> Caller:
+    """The caller that a token belongs to. It is looked up on every call, so a revocation takes effect at once."""
+    consumer = Principals(store.db).consumer_with_token(token_hash(token)) if token else None
+    if consumer is None:
+        return ANONYMOUS
+    if consumer.revoked:
+        return Caller(consumer.principal, Tier.IDENTIFIED)
+    return Caller(consumer.principal, Tier.VERIFIED, frozenset(map(Scope, consumer.scopes)))
+
+
+def caller_for_webhook(store: Store, slug: str, body: bytes, signature: str | None) -> Caller:
+    """The caller for a webhook sent to the source `slug`. It is verified only if the signature is valid."""
+    principals = Principals(store.db)
+    if (secret := principals.secret_of(slug)) is None:
+        return ANONYMOUS
+    source = principals.source(slug)
+    if source.revoked or not _is_signed(secret, body, signature or ""):
+        return Caller(source.principal, Tier.IDENTIFIED)
+    return Caller(source.principal, Tier.VERIFIED, frozenset({Scope.EVENTS_WRITE}))
+
+
+def new_token() -> str:
+    """A random token. Its prefix lets secret scanners detect it, and keeps it from starting with a dash."""
+    return f"orx_{secrets.token_urlsafe(32)}"
+
+
+def token_hash(token: str) -> str:
+    """An unsalted SHA-256, which is enough for a token of 256 random bits."""
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+
+
+def _is_signed(secret: str, body: bytes, signature: str) -> bool:
+    """Check a signature in GitHub's format: `sha256=` and the body's HMAC-SHA256 in hex."""
+    expected = f"sha256={hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()}"
+    return hmac.compare_digest(expected.encode(), signature.strip().lower().encode(errors="replace"))

@@ -93,7 +93,7 @@ def _queue(session: Session, row: RunRow, *, reload: bool, only_answered: bool, 
     queue = Queue(session.existing_store)
     if (job := queue.jobs.of_run(row.id)) is None:
         options = JobOptions(workspace=str(run_workspace(session, row)))
-        queue.add(row.id, max_attempts=1)
+        queue.jobs.add(row.id, max_attempts=1)
         job = replace(queue.find(row.id), options=options)
     elif row.state is RunState.QUEUED:
         reload, only_answered = reload or job.options.reload, only_answered and job.options.only_answered

@@ -90,10 +90,8 @@ def unknown_senders(session: Session, entry: SubscriptionEntry) -> list[str]:
 @operation(Scope.SUBSCRIPTIONS_MANAGE)
 def list_subscriptions(session: Session, *, after: int = 0, limit: int | None = None) -> list[SubscriptionEntry]:
     """Oldest first. The next page comes `after` the last `number` of this one."""
-    return [
-        _entry(session.existing_store, row)
-        for row in Subscriptions(session.existing_store.db).listed(after=after, limit=limit)
-    ]
+    store = session.existing_store
+    return [_entry(store, row) for row in Subscriptions(store.db).listed(after=after, limit=limit)]
 
 
 @operation(Scope.SUBSCRIPTIONS_MANAGE)
@@ -110,9 +108,8 @@ def notifications(session: Session, *, after: int = 0, limit: int | None = None)
 
 @operation(Scope.PRINCIPALS_MANAGE)
 def notifications_of(session: Session, consumer: str) -> list[Notification]:
-    return Notifications(session.existing_store.db).to(
-        Principals(session.existing_store.db).consumer(consumer).principal
-    )
+    db = session.existing_store.db
+    return Notifications(db).to(Principals(db).consumer(consumer).principal)
 
 
 def _entry(store: Store, row: SubscriptionRow) -> SubscriptionEntry:

@@ -1,11 +1,11 @@
-"""Summaries of runs."""
+"""Summaries of runs, with their time and cost."""
 
 import sqlite3
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache, partial
 from typing import TypeAlias
@@ -19,16 +19,19 @@ from orxtra.core.money import NOTHING_SPENT, Spending
 from orxtra.core.states import Origin, Reason, RunState, State
 from orxtra.core.summary import RunHeading, RunSummary, Standing, TaskSummary, Usage
 from orxtra.engine.processes import RUNNING_CHECK
+from orxtra.engine.waiting import WORKING
 from orxtra.service.operations.session import Session, operation
 from orxtra.spec.values import parse_duration
 from orxtra.store import overview as stored
 from orxtra.store.changes import NetChanges
 from orxtra.store.database import LARGEST_ID
 from orxtra.store.runs import RunFilter, RunRow
+from orxtra.store.spend import today
 from orxtra.store.store import Store
 from orxtra.store.tasks import as_checks, task_rows, values_of
 
 Period: TypeAlias = tuple[float, float]
+Usages: TypeAlias = dict[str, Usage]
 
 OUTSIDE_WAITS = (Reason.INBOX, Reason.EVENT, Reason.BUDGET, Reason.LIMIT, Reason.PULL_REQUEST, Reason.FORGE)
 SHORTEST_WAIT = 1.0  # a shorter one is the process's way to its exit
@@ -101,18 +104,59 @@ def _parse_time(name: str, written: str) -> float:
     raise Refused(f"{name}: {written!r} is no date (2026-05-01), time (2026-05-01T18:00Z) or duration (12h)")
 
 
+@dataclass(frozen=True, kw_only=True)
+class Costs:
+    """For one run, or for all. A task's cost includes its children's."""
+
+    run_id: str | None
+    cost_usd: float | None
+    total: Usage
+    agents: dict[str, Usage]
+    models: dict[str, Usage]
+    tasks: dict[str, Usage]  # of one run
+    runs: dict[str, Usage]  # of all
+    today_usd: float  # these two are what the daily and monthly budgets count: all runs, pruned ones too
+    month_usd: float
+
+
+@operation(Scope.RUNS_READ)
+def cost(session: Session, run: str | None = None) -> Costs:
+    store = session.existing_store
+    with store.db.snapshot():
+        run_id = None if run is None else store.runs.find(run).id
+        total, runs, agents, models = _spending(store, [run_id] if run_id else (row.id for row in store.runs.newest()))
+        spent, tasks = (store.spend.by_task(run_id), store.tasks.current(run_id)) if run_id else ({}, ())
+        return Costs(
+            run_id=run_id,
+            cost_usd=total.cost_usd,
+            total=Usage.of(total),
+            agents=agents,
+            models=models,
+            tasks={task.path: Usage.of(spent[task.id]) for task in tasks if task.path and task.id in spent},
+            runs=runs,
+            today_usd=float(store.spend.spent_in(today())),
+            month_usd=float(store.spend.spent_in(today()[: len("YYYY-MM")])),
+        )
+
+
+def _spending(store: Store, run_ids: Iterable[str]) -> tuple[Spending, Usages, Usages, Usages]:
+    """The total, and the same by run, by agent and by model."""
+    parts: list[dict[str, Spending]] = [defaultdict(Spending) for _ in range(3)]
+    for run_id in run_ids:
+        for booking in store.spend.bookings(run_id):
+            for totals, name in zip(parts, (run_id, booking.agent, booking.model), strict=True):
+                if name:
+                    totals[name] += booking.spending
+    runs, agents, models = ({name: Usage.of(spent) for name, spent in totals.items()} for totals in parts)
+    return sum(parts[0].values(), NOTHING_SPENT), runs, agents, models
+
+
 def heading_of(store: Store, run: RunRow) -> RunHeading:
-    total = NOTHING_SPENT
-    by_agent: dict[str, Spending] = defaultdict(Spending)
-    by_model: dict[str, Spending] = defaultdict(Spending)
-    for booking in store.spend.bookings(run.id):
-        total += booking.spending
-        if booking.agent and booking.model:
-            by_agent[booking.agent] += booking.spending
-            by_model[booking.model] += booking.spending
+    total, _, agents, models = _spending(store, [run.id])
     root_id = store.tasks.id_of(run.id, "") or 0
     (output, cut), (error, checks) = store.tasks.output(root_id), store.tasks.verdict(root_id)
-    job_error = _job_error(store, run)
+    failure = store.events.last(run.id, f"run.{RunState.FAILED}") if run.state is RunState.FAILED else None
+    job_error = failure.data["error"] if failure and failure.data.get("job_error") else None
     return RunHeading(
         run_id=run.id,
         workflow=run.workflow,
@@ -134,55 +178,65 @@ def heading_of(store: Store, run: RunRow) -> RunHeading:
         cost_usd=total.cost_usd,
         estimated=total.estimated,
         tokens=total.tokens,
-        agents={name: Usage.of(spent) for name, spent in by_agent.items()},
-        models={name: Usage.of(spent) for name, spent in by_model.items()},
+        agents=agents,
+        models=models,
         inbox=store.inbox.open_items(run_id=run.id),
     )
 
 
-def _job_error(store: Store, run: RunRow) -> str | None:
-    failure = store.events.last(run.id, f"run.{RunState.FAILED}") if run.state is RunState.FAILED else None
-    return failure.data["error"] if failure and failure.data.get("job_error") else None
-
-
 def summary_of(store: Store, run: RunRow, *, brief: bool = False) -> RunSummary:
     with store.db.snapshot():
-        spent = store.spend.by_task(run.id)
-        now = time.time() if run.state is RunState.RUNNING else None
-        children: dict[int | None, list[sqlite3.Row]] = defaultdict(list)
-        for row in task_rows(store.db, run.id, with_outputs=not brief):
-            children[row["parent_id"]].append(row)
-        tasks: list[TaskSummary] = []
-        cached, commits, branches = (
-            values_of(store.db, run.id, key) for key in ("cache.hit", "commit.id", "branch.name")
-        )
-        standings = values_of(store.db, run.id, "try.standing")
-        queued = {path for path, batch in stored.merges(store.db, run).items() if batch is None}
-        checking = values_of(store.db, run.id, RUNNING_CHECK.name) if now else {}
-        pulls = values_of(store.db, run.id, "forge.pull_request")
-        awaited = cache(lambda: _awaited_events(store, run))
-
-        def add_children(parent: sqlite3.Row) -> None:
-            for row in children.get(parent["id"], ()):
-                awaits = awaited().get(row["path"]) if row["reason"] == Reason.EVENT else None
-                tasks.append(_task_summary(row, parent["path"], spent.get(row["id"], NOTHING_SPENT), awaits, now))
-                if row["id"] in standings:
-                    tasks[-1] = replace(tasks[-1], standing=Standing(**standings[row["id"]]))
-                if row["id"] in cached:
-                    tasks[-1] = replace(tasks[-1], cached=True)
-                if row["id"] in commits:
-                    tasks[-1] = replace(tasks[-1], commit=commits[row["id"]], branch=branches.get(row["id"]))
-                if row["id"] in pulls:
-                    tasks[-1] = replace(tasks[-1], pull_request=pulls[row["id"]]["url"])
-                if row["path"] in queued and row["state"] == State.POSTCHECKING:
-                    tasks[-1] = replace(tasks[-1], merging=True)
-                if row["id"] in checking and row["state"] in (State.ACTIVE, State.PRECHECKING, State.POSTCHECKING):
-                    tasks[-1] = replace(tasks[-1], checking=checking[row["id"]][0])
-                add_children(row)
-
-        add_children(children[None][0])
-        tasks = _with_changes(tasks, NetChanges(store.db, run.id))
+        tasks = _with_changes(list(_tasks_of(store, run, brief)), NetChanges(store.db, run.id))
         return RunSummary(**plain(heading_of(store, run)), tasks=tasks)
+
+
+def _tasks_of(store: Store, run: RunRow, brief: bool) -> Iterator[TaskSummary]:
+    """Each comes before those inside it."""
+    children: dict[int | None, list[sqlite3.Row]] = defaultdict(list)
+    for row in task_rows(store.db, run.id, with_outputs=not brief):
+        children[row["parent_id"]].append(row)
+    keys = ("cache.hit", "commit.id", "branch.name", "try.standing", "forge.pull_request", RUNNING_CHECK.name)
+    cached, commits, branches, standings, pulls, checking = (values_of(store.db, run.id, key) for key in keys)
+    queued = {path for path, batch in stored.merges(store.db, run).items() if batch is None}
+    spent, awaited = store.spend.by_task(run.id), cache(lambda: _awaited_events(store, run))
+    now = time.time() if run.state is RunState.RUNNING else None
+
+    def inside(parent: sqlite3.Row) -> Iterator[TaskSummary]:
+        for row in children.get(parent["id"], ()):
+            task_id, state, checks = row["id"], State(row["state"]), as_checks(row["checks"])
+            until = row["ended"] if state.ended else now
+            rounds = [row["earlier_seconds"], until - row["started"] if until and row["started"] else None]
+            yield TaskSummary(
+                path=row["path"],
+                parent=parent["path"] or None,
+                kind=row["kind"],
+                depends_on=from_json(row["depends_on"]) or [],
+                item=from_json(row["source"]) if row["origin"] == Origin.ITEM else None,
+                item_name=row["item_name"],
+                state=state,
+                reason=row["reason"] and Reason(row["reason"]),
+                awaits=awaited().get(row["path"]) if row["reason"] == Reason.EVENT else None,
+                checking=checking[task_id][0] if task_id in checking and now and state in WORKING else None,
+                merging=row["path"] in queued and state is State.POSTCHECKING,
+                attempts=row["attempts"],
+                output=from_json(row["output"]),
+                output_cut=bool(row["cut"]),
+                error=row["error"],
+                allowed_failure=bool(row["tolerated"]),
+                cost_usd=spent.get(task_id, NOTHING_SPENT).cost_usd,
+                duration_ms=None if rounds == [None, None] else round(1000 * sum(filter(None, rounds))),
+                worker=row["worker"],
+                checks=checks,
+                evidence=evidence_in(check.details for check in checks),
+                standing=Standing(**standings[task_id]) if task_id in standings else None,
+                cached=task_id in cached,
+                commit=commits.get(task_id),
+                branch=branches.get(task_id) if task_id in commits else None,
+                pull_request=pulls[task_id]["url"] if task_id in pulls else None,
+            )
+            yield from inside(row)
+
+    return inside(children[None][0])
 
 
 def _with_changes(tasks: list[TaskSummary], net: NetChanges) -> list[TaskSummary]:
@@ -207,33 +261,6 @@ def _awaited_events(store: Store, run: RunRow) -> dict[str | None, Json]:
     return {
         each.task: {"type": each.data["event"], "match": each.data["match"]} for each in said if "event" in each.data
     }
-
-
-def _task_summary(row: sqlite3.Row, parent: str, spent: Spending, awaits: Json, now: float | None) -> TaskSummary:
-    state, checks = State(row["state"]), as_checks(row["checks"])
-    until = row["ended"] if state.ended else now
-    rounds = [row["earlier_seconds"], until - row["started"] if until and row["started"] else None]
-    return TaskSummary(
-        path=row["path"],
-        parent=parent or None,
-        kind=row["kind"],
-        depends_on=from_json(row["depends_on"]) or [],
-        item=from_json(row["source"]) if row["origin"] == Origin.ITEM else None,
-        item_name=row["item_name"],
-        state=state,
-        reason=row["reason"] and Reason(row["reason"]),
-        awaits=awaits,
-        attempts=row["attempts"],
-        output=from_json(row["output"]),
-        output_cut=bool(row["cut"]),
-        error=row["error"],
-        allowed_failure=bool(row["tolerated"]),
-        cost_usd=spent.cost_usd,
-        duration_ms=None if rounds == [None, None] else round(1000 * sum(filter(None, rounds))),
-        worker=row["worker"],
-        checks=checks,
-        evidence=evidence_in(check.details for check in checks),
-    )
 
 
 def _with_current_state(store: Store, run: RunRow) -> RunRow:

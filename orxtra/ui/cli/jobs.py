@@ -13,10 +13,10 @@ import typer
 
 from orxtra.core.errors import Refused
 from orxtra.service.dispatch.queue import MAX_ATTEMPTS
-from orxtra.service.dispatch.worker import CONCURRENCY, POLL, Worker
 from orxtra.service.operations import jobs, schedules
 from orxtra.service.operations.jobs import Job
 from orxtra.service.operations.schedules import Schedule
+from orxtra.service.operations.worker import CONCURRENCY, POLL, Worker
 from orxtra.spec.inputs import parse_input_flags
 from orxtra.spec.values import parse_duration
 from orxtra.store.jobs import JobState
@@ -50,7 +50,7 @@ def add_job(
     if file is not None and target is None:
         run_id = jobs.add_job(call.session, file.absolute(), given, after=after, max_attempts=max_attempts)
     elif target is not None and file is None:
-        run_id = jobs.add_callable_job(call.session, target, given, after=after, max_attempts=max_attempts)
+        run_id = jobs.add_job(call.session, target, given, after=after, max_attempts=max_attempts)
     else:
         raise Refused("give either a workflow FILE or --callable module:function")
     call.report({"run_id": run_id}, run_id)
@@ -164,12 +164,12 @@ class WorkerCall(PlainCall):
 
     def new_worker(self) -> Worker:
         """Its log is printed to standard error until the command ends."""
-        log, handler = logging.getLogger("orxtra.service.dispatch"), _ToScreen()
+        log, handler = logging.getLogger("orxtra.service"), _ToScreen()
         log.setLevel(logging.DEBUG)
         log.addHandler(handler)
         self.ctx.call_on_close(lambda: log.removeHandler(handler))
         poll = parsed("--poll", parse_duration, self.poll)
-        return jobs.new_worker(self.session, concurrency=self.concurrency, poll=poll)
+        return Worker(self.session, concurrency=self.concurrency, poll=poll)
 
 
 class _ToScreen(logging.Handler):

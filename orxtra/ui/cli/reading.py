@@ -17,7 +17,7 @@ from orxtra.core.limits import MAX_STORED_EDITS_BYTES, MIB
 from orxtra.core.states import RunState
 from orxtra.core.summary import RunHeading, Usage
 from orxtra.files.file_status import listed
-from orxtra.service.operations import costs, summaries
+from orxtra.service.operations import summaries
 from orxtra.service.operations.changes import Changes, changes_of
 from orxtra.service.operations.events import list_events
 from orxtra.service.operations.logs import Follower, follow_logs, task_logs
@@ -165,11 +165,11 @@ def cost(
     call: Call, run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="One run, instead of all.")] = None
 ) -> None:
     """Show tokens and dollars: by task, agent and model for one run, or by run, agent and model for all."""
-    found = costs.cost(call.session, run)
+    found = summaries.cost(call.session, run)
     call.report(found, _cost_lines(found))
 
 
-def _cost_lines(found: costs.Costs) -> Iterator[Line]:
+def _cost_lines(found: summaries.Costs) -> Iterator[Line]:
     parts = {"task": found.tasks} if found.run_id else {"run": found.runs}
     for name, usages in {**parts, "agent": found.agents, "model": found.models}.items():
         if usages:

@@ -14,8 +14,8 @@ from starlette.requests import ClientDisconnect
 
 from orxtra import __version__
 from orxtra.core.errors import OrxtraError, Problem, Refused
-from orxtra.service.dispatch.worker import Worker
 from orxtra.service.operations.session import Session
+from orxtra.service.operations.worker import Worker
 from orxtra.ui.server.dashboard import dashboard
 from orxtra.ui.server.dependencies import Service, bearer, bearer_token
 from orxtra.ui.server.responses import (

@@ -16,7 +16,7 @@ from orxtra.core.access import OPERATOR, Caller, Scope, Tier
 from orxtra.core.data import Json, parse_json, require_shallow
 from orxtra.core.errors import Refused, Unverified
 from orxtra.core.limits import MIB
-from orxtra.service.dispatch.auth import ANONYMOUS, caller_for_token, new_token, token_hash
+from orxtra.service.operations.principals import ANONYMOUS, caller_for_token, new_token, token_hash
 from orxtra.service.operations.session import Session
 from orxtra.service.operations.summaries import parse_filter
 from orxtra.store.runs import RunFilter

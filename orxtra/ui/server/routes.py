@@ -12,11 +12,11 @@ from orxtra.core.inbox import KINDS, InboxItem
 from orxtra.core.limits import MAX_TASKS
 from orxtra.core.money import parse_amount
 from orxtra.core.summary import RunHeading, RunSummary
-from orxtra.service.dispatch.auth import caller_for_webhook
 from orxtra.service.dispatch.queue import MAX_ATTEMPTS
 from orxtra.service.operations import events, execution, files, inbox, jobs, resuming, subscriptions, summaries
 from orxtra.service.operations.files import WorkflowFile
 from orxtra.service.operations.jobs import Job
+from orxtra.service.operations.principals import caller_for_webhook
 from orxtra.service.operations.subscriptions import SubscriptionEntry
 from orxtra.store.subscriptions import Notification
 from orxtra.ui.server.dependencies import (

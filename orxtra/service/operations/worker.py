@@ -3,46 +3,46 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Coroutine
-from pathlib import Path
+from collections.abc import Coroutine
+from dataclasses import replace
+from decimal import Decimal
 
+from orxtra.core.access import Scope
 from orxtra.core.concurrency import wait_at_most
-from orxtra.core.errors import OrxtraError, Owned, TaskError, Unavailable
+from orxtra.core.errors import OrxtraError, Owned, Refused, TaskError, Unavailable
 from orxtra.core.events import Event
-from orxtra.files.secrets import WorkspaceSecrets
-from orxtra.service.dispatch import scheduling
+from orxtra.core.states import RunState
+from orxtra.execution.local import LocalExecutor
 from orxtra.service.dispatch.claims import OWNED_RETRY_DELAY, Claim, Claims
 from orxtra.service.dispatch.delivery import DeliveryWorker, match_new_events
 from orxtra.service.dispatch.queue import Queue, describe
+from orxtra.service.operations import schedules
+from orxtra.service.operations.execution import resume
+from orxtra.service.operations.notify import notify
+from orxtra.service.operations.options import Retry, RunOptions
+from orxtra.service.operations.resuming import require_resumable_here, run_workspace
+from orxtra.service.operations.session import Session
 from orxtra.store.jobs import JobRow, Schedules
-from orxtra.store.store import Store
 
 log = logging.getLogger(__name__)
-
-ResumeRun = Callable[[JobRow], Awaitable[None]]  # resumes the job's run until it ends or has to wait
-
-OnDead = Callable[[str], Coroutine[None, None, None]]
-"""Is given the id of a run whose job has just been given up."""
 
 CONCURRENCY = 5
 POLL = 2.0
 
 
 class Worker:
-    def __init__(
-        self,
-        store: Store,
-        workspace: Path,
-        resume: ResumeRun,
-        on_dead: OnDead,
-        *,
-        concurrency: int = CONCURRENCY,
-        poll: float = POLL,
-    ) -> None:
-        self._store, self._workspace, self._resume, self._on_dead = store, workspace, resume, on_dead
-        self._concurrency, self._poll_interval = concurrency, poll
-        self._queue, self._claims = Queue(store), Claims(store)
-        self._delivery_worker = DeliveryWorker(store, workspace, store.owners.journal(self._claims.worker))
+    """It uses the session's state file from the event loop that awaits its `work`."""
+
+    def __init__(self, session: Session, *, concurrency: int = CONCURRENCY, poll: float = POLL) -> None:
+        session.caller.require(Scope.RUNS_MANAGE)
+        if concurrency < 1:
+            raise Refused(f"--concurrency must be 1 or more, not {concurrency}")
+        if poll <= 0:
+            raise Refused("--poll must be longer than 0")
+        self._session, self._store, self._concurrency, self._poll_interval = session, session.store, concurrency, poll
+        self._queue, self._claims = Queue(self._store), Claims(self._store)
+        self._executor = LocalExecutor(session.workspace, self._store.owners.journal(self._claims.worker))
+        self._delivery_worker = DeliveryWorker(self._store, session.workspace, self._executor)
         self._runs: set[asyncio.Task[None]] = set()
         self._deliveries: set[asyncio.Task[None]] = set()  # outside `concurrency`, so a long run delays no alert
         self._woken = asyncio.Event()
@@ -67,14 +67,16 @@ class Worker:
                     log.error("%s", error)
                 if drain and self._is_drained():
                     return
-                await self._sleep()
+                await asyncio.sleep(0)  # let new jobs start, even if the wait below returns at once
+                await wait_at_most(self._poll_interval, self._woken)
         finally:
             self._store.events.listeners.remove(self._take_event)
             await self._stop()
 
     def _take_event(self, event: Event) -> None:
-        if event.type == "job.dead" and event.run_id:
-            self._spawn(self._on_dead(event.run_id), self._deliveries, f"the notice of run {event.run_id} was not sent")
+        if event.type == "job.dead" and event.run_id and (settings := self._session.notify_settings()):
+            notice = notify(self._session, event.run_id, settings)
+            self._spawn(notice, self._deliveries, f"the notice of run {event.run_id} was not sent")
 
     async def _poll_once(self, drain: bool) -> None:
         await self._claims.reap()
@@ -100,16 +102,12 @@ class Worker:
         now = time.time()
         for schedule in Schedules(self._store.db).ready(now):
             if schedule.name not in self._enqueued_schedules:
-                scheduling.enqueue(self._store, self._workspace, schedule, now)
+                schedules.enqueue(self._store, self._session.workspace, schedule, now)
             if once_each:
                 self._enqueued_schedules.add(schedule.name)
 
     def _is_drained(self) -> bool:
         return not (self._runs or self._deliveries or self._woken.is_set() or self._queue.jobs.any_in_backoff())
-
-    async def _sleep(self) -> None:
-        await asyncio.sleep(0)  # let new jobs start, even if the wait below returns at once
-        await wait_at_most(self._poll_interval, self._woken)
 
     async def _stop(self) -> None:
         await asyncio.sleep(0)  # a task that is cancelled before its first step could not release its job
@@ -119,7 +117,7 @@ class Worker:
         try:
             await asyncio.gather(*tasks, return_exceptions=True)
         finally:
-            await self._delivery_worker.close()
+            await self._executor.close()
 
     def _start(self, claim: Claim, among: set[asyncio.Task[None]]) -> None:
         self._spawn(self._attempt(claim), among, f"{describe(claim.job)} is left to the reaper")
@@ -137,7 +135,7 @@ class Worker:
 
     async def _attempt(self, claim: Claim) -> None:
         try:
-            await self._run_job(claim.job)
+            await (self._resume(claim.job) if claim.job.run_id else self._delivery_worker.deliver(claim.job))
         except asyncio.CancelledError:
             self._reschedule(claim, 0)
             raise
@@ -154,12 +152,29 @@ class Worker:
         else:
             self._finish_attempt(claim, "it was interrupted")
 
-    async def _run_job(self, job: JobRow) -> None:
-        if job.run_id:
-            log.info("%s started", describe(job))
-            await self._resume(job)
-        else:
-            await self._delivery_worker.deliver(job)
+    async def _resume(self, job: JobRow) -> None:
+        """Resume the job's run in this process, with the job's options, until it ends or has to wait."""
+        log.info("%s started", describe(job))
+        session, given, row = self._session, job.options, self._store.runs.find(job.name)
+        require_resumable_here(session, row, reload=given.reload)
+        applied = replace(given, reload=False, only_answered=False, budget=None, limit=None)
+
+        def clear_applied_options(event: Event) -> None:
+            if event.type == "run.running":
+                self._queue.jobs.set_options(job.number, applied)
+
+        asked_for = job.run_state is RunState.QUEUED and not job.failures
+        options = RunOptions(
+            wait=False,
+            unless_ended=True,
+            retry=Retry.ANSWERED if given.only_answered else Retry.FAILED if asked_for else Retry.IF_ENDED,
+            reload=given.reload,
+            budget=None if given.budget is None else Decimal(given.budget),
+            limit=given.limit,
+            on_event=None if applied == given else clear_applied_options,
+        )
+        there = Session(run_workspace(session, row), session.state_file, session.caller, self._store)
+        await resume(there, row.id, options)
 
     def _reschedule(self, claim: Claim, seconds: float) -> None:
         """Release the job without counting an attempt."""
@@ -170,7 +185,6 @@ class Worker:
     def _finish_attempt(self, claim: Claim, error: str, *, final: bool = False) -> None:
         with self._claims.release(claim) as job:
             if job:
-                secrets = WorkspaceSecrets(self._workspace, self._store.secrets.names())
-                self._queue.finish_attempt(job, secrets.mask(error), final=final)
+                self._queue.finish_attempt(job, self._session.secrets().mask(error), final=final)
         if (job := self._queue.jobs.get(claim.job.number)) and job.due:  # a backoff may be shorter than the poll
             asyncio.get_running_loop().call_later(job.due - time.time(), self.wake)
