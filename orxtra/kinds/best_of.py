@@ -10,11 +10,12 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field
 
-from orxtra.checks.tests.across import Outcomes, Rival, run_across, score
 from orxtra.checks.tests.change import TreeChange
+from orxtra.checks.tests.report import Case, Report, Status
 from orxtra.checks.tests.suite import TaskSuite
+from orxtra.checks.tests.verdict import SHORTEST_LIMIT
 from orxtra.core.data import Json, as_text, shorten
-from orxtra.core.evidence import evidence_in
+from orxtra.core.evidence import Evidence, evidence_in
 from orxtra.core.inbox import ItemKind
 from orxtra.core.states import Origin, Reason, State
 from orxtra.core.summary import Standing
@@ -38,6 +39,15 @@ from orxtra.spec.values import SomeStrings, Stem, Text
 
 MOST_TRIES = 16  # the tests of each are run on the code of every other
 LONGEST_OUTPUT = 5000
+
+# A test that imports inside its body, or reaches through a module, loads and then fails in one of these ways.
+_LACKS_A_NAME = re.compile(
+    r"\b(ImportError|ModuleNotFoundError)\b|\bAttributeError: (<?module |type object |.* has no attribute '_)"
+    r"|\bTypeError: .* is not a (function|constructor)\b|\bCannot find module\b"
+)
+
+Outcomes = dict[str, bool]
+"""Whether each test passed on some code. One that could not import what it needs from that code is left out."""
 
 CHOSEN = StateKey("best_of.chosen", str, Lifetime.TASK)  # the name of a try
 STANDING = StateKey("try.standing", Standing, Lifetime.ATTEMPT)  # of a try that has passed
@@ -167,15 +177,13 @@ async def _rank(task: AttemptContext, tries: Sequence[AttemptContext], files: Is
     trees = {each.row.name: (await work_of(each, files)).tree for each in tries}
     passes, proves, tests = Counter[str](), Counter[str](), 0
     for check in (each for each in task.spec.postchecks if each.runs_tests and len(tries) > 1):
-        suite, outcomes = TaskSuite(task, check, check.timeout), {}
+        suite, outcomes = TaskSuite(task, check), {}
         for each in tries:
-            name, evidence = each.row.name, evidence_in(it.details for it in each.result.verdict()[1])
-            author = Rival(trees[name], evidence, each.state[PASSED].seconds)
-            others = {other: tree for other, tree in trees.items() if other != name}
+            name, others = each.row.name, {it.row.name: trees[it.row.name] for it in tries if it is not each}
             step = ACROSS.of("-".join([suite.id, name, *trees.values()]))
-            found = await task.state.step(step, partial(run_across, suite, author, list(others.values())))
+            found = await task.state.step(step, partial(_run_across, suite, each, trees[name], list(others.values())))
             outcomes[name] = dict(zip(others, found, strict=True))
-            proves[name] += len(set(evidence.now_passing if evidence else ()) & set().union(*found))
+            proves[name] += len(set().union(*found).intersection(_evidence(each).now_passing))
         by_try, counted = score(outcomes)
         passes.update(by_try)
         tests += counted
@@ -187,6 +195,48 @@ async def _rank(task: AttemptContext, tries: Sequence[AttemptContext], files: Is
         each.state[STANDING] = Standing(passes=passes[name], tests=tests, proves=proves[name], lines=code)
         order[each] = -passes[name], -proves[name], not change.paths, code, lines  # to do nothing is no small change
     return sorted(tries, key=order.__getitem__)
+
+
+async def _run_across(suite: TaskSuite, author: AttemptContext, own: str, others: Sequence[str]) -> list[Outcomes]:
+    """The outcomes of the author's new and changed tests, which are in its `own` tree, on the code of each other."""
+    change, evidence = await suite.change(own), _evidence(author)
+    if not (change and (names := {*evidence.added, *evidence.changed, *evidence.now_passing})):
+        return [{} for _ in others]
+    limit = max(SHORTEST_LIMIT, 2 * author.state[PASSED].seconds)  # the others' code may loop for ever
+    reports = {own: suite.known(own) or (await suite(own)).report}
+    tests = [case for case in reports[own].tests if case.name in names and case.status is Status.PASSED]
+    trees = [await in_thread(change.tests_on, other, tests=own) for other in others]
+    for tree in trees:
+        if tree not in reports:
+            reports[tree] = (await suite(tree, tests, limit)).report if tests else Report()
+    return [outcomes_in(reports[tree], tests) for tree in trees]
+
+
+def outcomes_in(report: Report, tests: Sequence[Case]) -> Outcomes:
+    names, outcomes = {case.name for case in tests}, Outcomes()
+    for case in report.tests:
+        if case.name in names and not (case.status is Status.FAILED and _LACKS_A_NAME.search(case.message)):
+            outcomes[case.name] = outcomes.get(case.name, True) and case.status is Status.PASSED
+    return outcomes
+
+
+def score(outcomes: Mapping[str, Mapping[str, Outcomes]]) -> tuple[dict[str, int], int]:
+    """Given the outcomes by author and then by whose code it was: how many tests each passes, and how many count.
+
+    A test counts if it could be run on the code of anyone but its author, who is known to pass it.
+    """
+    passes, counted = dict.fromkeys(outcomes, 0), 0
+    for author, by_code in outcomes.items():
+        tests = {name for each in by_code.values() for name in each}
+        counted += len(tests)
+        passes[author] += len(tests)
+        for code, each in by_code.items():
+            passes[code] += sum(each.values())
+    return passes, counted
+
+
+def _evidence(one_try: AttemptContext) -> Evidence:
+    return evidence_in(check.details for check in one_try.result.verdict()[1]) or Evidence()
 
 
 async def _ask(task: AttemptContext, ranked: Sequence[AttemptContext]) -> str:

@@ -7,7 +7,7 @@ import pytest
 from orxtra.checks.tests.comparing import compare
 from orxtra.checks.tests.junit import read_junit
 from orxtra.checks.tests.report import Case, Report, ReportError, Status
-from orxtra.checks.tests.report_files import tidied
+from orxtra.checks.tests.running import tidied
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from orxtra.checks.tests import report_files
+from orxtra.checks.tests import running
 from orxtra.checks.tests.report import Case, ReportError, Status
 from orxtra.checks.tests.runners import find_command, why_no_report
 from orxtra.core.errors import TaskError
@@ -17,6 +17,8 @@ from tests.support.project import ROOT
 
 OLDEST_PYTEST = ROOT / "build/oldest-pytest/bin/python"
 LETTERS = {"passed": "p", "failed": "f", "skipped": "s", "skipped_by_code": "c", "not_run": "n"}
+HAS_OLDEST = pytest.mark.skipif(not OLDEST_PYTEST.exists(), reason="`make test` installs it")
+PYTHONS = [pytest.param(OLDEST_PYTEST, id="oldest", marks=HAS_OLDEST), pytest.param(sys.executable, id="newest")]
 
 
 def needs(program):
@@ -27,13 +29,12 @@ def needs(program):
 def report_of(project):
     def report_of(script, only=()):
         folder, scratch, command = project.folder, "../scratch é", Command(argv=["bash", "-c", script])
-        report_files.set_up(folder, scratch)
         try:
-            asking = report_files.asking_for_report(folder, scratch, command, only)
+            asking = running.ask_for_report(folder, scratch, command, only)
             subprocess.run(asking.argv, env=os.environ | asking.env, cwd=folder, stdin=subprocess.DEVNULL, timeout=200)
-            report = report_files.collect(folder, scratch, command)
+            report = running.read_report(folder, scratch, command)
         finally:
-            report_files.clean_up(folder, scratch)
+            running.clean_up(folder, scratch)
         assert not report.plugin_fault
         return report
 
@@ -70,10 +71,8 @@ PYTHON_TESTS = """
 
 
 @pytest.mark.parametrize("options", ["-x -p no:legacypath --color=yes", "-p xdist -n 1"])
-@pytest.mark.parametrize("python", [OLDEST_PYTEST, sys.executable], ids=["oldest", "newest"])
+@pytest.mark.parametrize("python", PYTHONS)
 def test_pytest(project, report_of, monkeypatch, python, options):
-    if not os.path.exists(python):
-        pytest.skip("`make test` installs it")
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     project.write(
         "sums.py",
@@ -100,7 +99,7 @@ def test_pytest(project, report_of, monkeypatch, python, options):
     assert list(report.canaries.values()) == [True] * 5 and not report.suspects
 
 
-@pytest.mark.parametrize("python", [OLDEST_PYTEST, sys.executable], ids=["oldest", "newest"])
+@pytest.mark.parametrize("python", PYTHONS)
 def test_pytest_runs_only_the_tests_that_are_asked_for_and_imports_no_other_module(project, report_of, python):
     project.write("tests/__init__.py"), project.write("tests/test_other.py", "open('imported', 'w')")
     project.write("tests/test_sums.py", "def test_one(): pass\ndef test_two(): pass\n")

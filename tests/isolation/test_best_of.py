@@ -5,10 +5,10 @@ from functools import partial
 
 import pytest
 
-from orxtra.checks.tests.across import outcomes_in, score
 from orxtra.checks.tests.report import Case, Report, Status
 from orxtra.core.errors import Refused
 from orxtra.core.money import Tokens
+from orxtra.kinds.best_of import outcomes_in, score
 from orxtra.loading.workflows import load_workflow
 from orxtra.service.operations import summaries
 from tests.isolation.looking import leftovers

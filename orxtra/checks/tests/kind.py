@@ -13,7 +13,7 @@ from orxtra.checks.tests.comparing import Fault, Problem, compare
 from orxtra.checks.tests.report import Status
 from orxtra.checks.tests.runners import why_no_report
 from orxtra.checks.tests.running import TestRun
-from orxtra.checks.tests.suite import TaskSuite
+from orxtra.checks.tests.suite import BASELINE, TaskSuite
 from orxtra.checks.tests.verdict import Rules, Verdict, judge_change, judge_run
 from orxtra.core import evidence
 from orxtra.core.data import Json, plain
@@ -84,14 +84,14 @@ class TestsCheck(CheckKind):
         return self.run.written if self.run else self.kind
 
     def identity(self, task: AttemptContext) -> Hashable:
-        suite = self._suite(task)
+        suite = TaskSuite(task, self)
         return suite.fingerprint, self.known_failures, self.timeout, tuple(task.state.get(ACCEPTED.of(suite.id), ()))
 
     async def take_baseline(self, task: AttemptContext) -> None:
         if task.row.phase is not Phase.WORK:  # the check takes one if it needs it
             return
         with task.processes.checking(f"the baseline of {self.name}"):
-            report = await self._suite(task).baseline()
+            report = await TaskSuite(task, self).baseline()
         statuses = {case.status for case in report.tests}
         if self.skip_if_passing and task.row.attempts == 1:
             if not statuses:  # more likely a broken environment than a bug
@@ -100,14 +100,14 @@ class TestsCheck(CheckKind):
                 raise PreconditionFailed(State.SKIPPED)
 
     def forget_baseline(self, task: AttemptContext) -> None:
-        self._suite(task).forget()
+        task.state.discard(BASELINE.of(TaskSuite(task, self).id))
 
     def adopt(self, task: AttemptContext, other: AttemptContext) -> None:
-        accepted = ACCEPTED.of(self._suite(task).id)
+        accepted = ACCEPTED.of(TaskSuite(task, self).id)
         task.state[accepted] = other.state.get(accepted, [])
 
     async def evaluate(self, check_run: CheckRun) -> CheckOutcome:
-        task, suite = check_run.task, self._suite(check_run.task)
+        task, suite = check_run.task, TaskSuite(check_run.task, self)
         dispute = None if check_run.is_recheck else dispute_of(task)
         if check_run.is_recheck and not check_run.is_edited:
             verdict = await self._recheck(task, suite)
@@ -141,9 +141,6 @@ class TestsCheck(CheckKind):
         details = outcome.details | (answer.details or {}) | ({evidence.OVERRULED: True} if answer.passed else {})
         return replace(answer, message=f"{outcome.message}\n{SETTLED}{answer.message}", details=details)
 
-    def _suite(self, task: AttemptContext) -> TaskSuite:
-        return TaskSuite(task, self, self.timeout)
-
     async def _judge(self, task: AttemptContext, suite: TaskSuite, *, is_disputed: bool, is_reviewed: bool) -> Verdict:
         """A reviewer may edit anything, as long as the tests pass."""
         baseline, change = await suite.baseline(), await suite.change()
@@ -164,9 +161,8 @@ class TestsCheck(CheckKind):
         if change:
             verdict = await judge_change(suite, baseline, change, rules)
         elif self.prove:
-            raise TaskError(
-                "`prove` needs the files as they were, and the workspace is too large to keep them", final=True
-            )
+            cause = "`prove` needs the files as they were, and the workspace is too large to keep them"
+            raise TaskError(cause, final=True)
         else:
             verdict = await judge_run(suite, baseline, rules)
         accepted = [*accepted, *(verdict.objections() if is_disputed else ())]

@@ -1,32 +1,42 @@
-"""One run of a test command, in any folder."""
+"""One run of a test command, in any folder: it is asked for its report, and that is read."""
 
 import os
 import re
 import secrets
+import shutil
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from orxtra.checks.tests import report_files
-from orxtra.checks.tests.report import Case, Report, ReportError
-from orxtra.checks.tests.runners.runner import COLOUR
+from pydantic import TypeAdapter, ValidationError
+
+from orxtra.checks.tests.junit import read_junit
+from orxtra.checks.tests.report import MAX_CASES, Case, Report, ReportError
+from orxtra.checks.tests.runners import RUNNERS
+from orxtra.checks.tests.runners.runner import COLOUR, REPORT_VARIABLE, Launch, from_folder
 from orxtra.core.concurrency import run_shielded
+from orxtra.core.data import shorten
 from orxtra.core.errors import TaskError
+from orxtra.core.limits import MIB
 from orxtra.execution.capture import Transcript
 from orxtra.execution.executor import Command, ExecEnvironment, Executor
 from orxtra.execution.processes.ending import describe_exit
 from orxtra.spec.shell import Unquotable, fill_slots
 
+MAX_JSON_BYTES = 256 * MIB
+MAX_NAME_CHARACTERS = 500
+MAX_MESSAGE_CHARACTERS = 1000
+MAX_MESSAGE_LINES = 12
+
+_STACK_FRAME = re.compile(r"\s+(?:at \S|\d+: \S)|stack backtrace:|=== (?:RUN|PAUSE|CONT|NAME) |note: run with `RUST_")
 # A program that is named by its path does not count: it may be a file that the task is to write.
 _NOT_INSTALLED = re.compile(
     r"(?:^|(?<=: ))[\w.-]+: (?:command )?not found$"  # a shell
     r"|'[\w.-]+': command not found$|No module named '?pytest'?$|(?:Failed to spawn|Command not found): .*",
     re.MULTILINE,
 )
-
-REPORT_VARIABLE = "ORXTRA_VALUE_REPORT"
 
 
 @dataclass(frozen=True)
@@ -40,7 +50,7 @@ class TestRun:
 
 @dataclass(frozen=True, kw_only=True)
 class TestCommand:
-    with_report: Callable[[str], Command]  # given the path that `{report}` stands for
+    command: Command
     executor: Executor
     scratch: Path
     mask: Callable[[str], str]
@@ -54,8 +64,7 @@ class TestCommand:
         scratch = f".orxtra-{name}" if environment.sandbox else os.path.relpath(self.scratch / name, environment.folder)
         report, error, ending, code, began = Report(), None, "", 0, time.monotonic()
         try:
-            command = self.with_report(str(await executor.apply(environment, report_files.set_up, scratch)))
-            asking = await executor.apply(environment, report_files.asking_for_report, scratch, command, only)
+            asking = await executor.apply(environment, ask_for_report, scratch, self.command, only)
             try:
                 async with self.time_limit(timeout):
                     code = await executor.run(environment, asking, transcript)
@@ -65,24 +74,15 @@ class TestCommand:
                     raise
                 error = str(failure)
             try:
-                report = await executor.apply(environment, report_files.collect, scratch, command)
+                report = await executor.apply(environment, read_report, scratch, self.command)
             except ReportError as failure:
                 error = error or f"{failure}{ending}"
         finally:
-            await run_shielded(executor.apply(environment, report_files.clean_up, scratch))
-        report, printed = (
-            self._masked(replace(report, exit_code=code)),
-            self.mask(COLOUR.sub("", transcript.stdout.text())),
-        )
+            await run_shielded(executor.apply(environment, clean_up, scratch))
+        report = replace(report, exit_code=code).reworded(self.mask, self.mask)
+        printed = self.mask(COLOUR.sub("", transcript.stdout.text()))
         hopeless = _why_hopeless(report, printed, error)
         return TestRun(report, printed, hopeless or error, bool(hopeless), time.monotonic() - began)
-
-    def _masked(self, report: Report) -> Report:
-        mask = self.mask
-        cases = (replace(it, name=mask(it.name), group=mask(it.group), message=mask(it.message)) for it in report.cases)
-        return replace(
-            report, cases=tuple(cases), errors={mask(name): mask(text) for name, text in report.errors.items()}
-        )
 
 
 def with_report_variable(script: str) -> str:
@@ -106,3 +106,66 @@ def _why_hopeless(report: Report, printed: str, error: str | None) -> str | None
     if error and error.endswith(f"no report ({describe_exit(0)})"):
         return f"{error}. It must start a runner that orxtra knows, or write JUnit XML to {{report}}"
     return None
+
+
+# The next three run where the files are, through `Executor.apply`. `scratch` is a new folder, given from `folder`.
+
+
+def ask_for_report(folder: Path, scratch: str, command: Command, only: Sequence[Case]) -> Command:
+    """The same command, with each runner that it names told to report, and to run `only` those tests if it can."""
+    launch = Launch(folder, scratch, command, only)
+    launch.report.parent.mkdir(parents=True)
+    (launch.scratch / ".gitignore").write_text("*\n")
+    for runner in RUNNERS:
+        if runner.is_asked_by(launch):
+            runner.ask(launch)
+    return launch.finished()
+
+
+def read_report(folder: Path, scratch: str, command: Command) -> Report:
+    """Read every report that the command wrote. It may have made `{report}` a folder of them."""
+    launch = Launch(folder, scratch, command)
+    reports = [*map(_read_json, launch.written("orxtra-*.json"))]
+    reports += (report for runner in RUNNERS if runner.is_asked_by(launch) for report in runner.read(launch))
+    if xml := launch.written("**/*.xml"):
+        reports.append(read_junit(xml))
+    if not reports:
+        raise ReportError("it wrote no report")
+    if sum(len(report.cases) for report in reports) > MAX_CASES:
+        raise ReportError(f"the report has more than {MAX_CASES:,} tests")
+    return tidied(sum(reports, Report()), folder)
+
+
+def clean_up(folder: Path, scratch: str) -> None:
+    shutil.rmtree(from_folder(folder, scratch), ignore_errors=True)
+
+
+def tidied(report: Report, folder: Path) -> Report:
+    """With short messages, and without `folder` in any path, so that names are the same in every copy."""
+    paths = {f"{folder}/", f"{folder.resolve()}/"}
+    paths |= {path.encode("unicode_escape").decode() for path in paths}  # as in the id of a pytest parameter
+    prefix = re.compile("|".join(map(re.escape, sorted(paths, key=len, reverse=True))))
+
+    def name(text: str) -> str:
+        return shorten(prefix.sub("", text), MAX_NAME_CHARACTERS).replace("\n", " ")
+
+    return report.reworded(name, lambda text: text and _useful_part(prefix.sub("", text)))
+
+
+def _read_json(file: Path) -> Report:
+    if file.stat().st_size > MAX_JSON_BYTES:
+        raise ReportError(f"the report is larger than {MAX_JSON_BYTES // MIB} MiB")
+    try:
+        return TypeAdapter(Report).validate_json(file.read_bytes())
+    except ValidationError as error:
+        raise ReportError(f"the report is damaged: {error.errors()[0]['msg']}") from None
+
+
+def _useful_part(text: str) -> str:
+    """What went wrong, without the source listings and stack frames around it."""
+    lines = [line.rstrip() for line in COLOUR.sub("", text).splitlines() if line.strip()]
+    marked = [line[1:].removeprefix("   ") for line in lines if line.startswith("E   ")]  # by pytest
+    lines = marked or [line for line in lines if not _STACK_FRAME.match(line)]
+    if len(lines) > MAX_MESSAGE_LINES:
+        lines = [*lines[: MAX_MESSAGE_LINES - 4], "…", *lines[-3:]]
+    return shorten("\n".join(lines), MAX_MESSAGE_CHARACTERS)

@@ -11,7 +11,8 @@ from weakref import WeakValueDictionary
 from orxtra.checks.tests.change import TreeChange
 from orxtra.checks.tests.report import Case, Report
 from orxtra.checks.tests.runners import GIVEN_COMMAND, find_command
-from orxtra.checks.tests.running import REPORT_VARIABLE, TestCommand, TestRun, with_report_variable
+from orxtra.checks.tests.runners.runner import REPORT_PATH
+from orxtra.checks.tests.running import TestCommand, TestRun, with_report_variable
 from orxtra.core.data import Json
 from orxtra.core.errors import TaskError
 from orxtra.core.states import Phase
@@ -47,9 +48,8 @@ class _Shared:
 
 
 class TaskSuite:
-    def __init__(self, task: AttemptContext, check: Check, timeout: float | None) -> None:
-        self._task, self._check, self._timeout = task, check, timeout
-        self._shared = task.run.shared(_Shared)
+    def __init__(self, task: AttemptContext, check: Check) -> None:
+        self._task, self._check, self._shared = task, check, task.run.shared(_Shared)
         self.id = _digest(check.name, [glob.written for glob in check.hidden])  # a reload may give it another command
 
     async def __call__(
@@ -60,14 +60,14 @@ class TaskSuite:
         before = None if tree or only else await files.tree()
         async with files.checked_out(tree, hidden=hidden) if tree or hidden else nullcontext(task.folder) as folder:
             command = TestCommand(
-                with_report=self._command,
+                command=self._command(),
                 executor=task.run.executor,
                 scratch=task.run.shared(RunFiles).layout.scratch,
                 mask=task.run.secrets.mask,
                 time_limit=task.waits.time_limit,
                 watch=task.processes.shown,
             )
-            timeout = self._timeout or limit or max(DEFAULT_TIMEOUT, task.spec.timeout or 0)
+            timeout = self._check.timeout or limit or max(DEFAULT_TIMEOUT, task.spec.timeout or 0)
             run = await command.run(replace(task.processes.environment(), folder=folder), only, timeout)
             written = await in_thread(self._tests_changed_since, before) if before else ()
         return replace(run, report=replace(run.report, written=written))
@@ -87,14 +87,9 @@ class TaskSuite:
             self.share(tree, report)
         with task.state.transaction():
             task.state[key] = Baseline(tree, _without_messages(report))
-            if report.written:
-                task.state[limits.WRITTEN_BY_TESTS] = sorted(
-                    {*report.written, *task.state.get(limits.WRITTEN_BY_TESTS, ())}
-                )
+            if written := {*report.written, *task.state.get(limits.WRITTEN_BY_TESTS, ())}:
+                task.state[limits.WRITTEN_BY_TESTS] = sorted(written)
         return report
-
-    def forget(self) -> None:
-        self._task.state.discard(BASELINE.of(self.id))
 
     async def _run_on_base(self) -> Report:
         task, files, limit = self._task, self._files, self._task.spec.timeout
@@ -105,9 +100,8 @@ class TaskSuite:
         else:
             run = await self(files.base if task.spec.isolate else None, limit=limit)
         if run.is_hopeless and is_before_work and (task.agent or task.spec.action.has_tries or run.report.plugin_fault):
-            raise TaskError(
-                f"`{self._check.name}`: {run.error}", final=True
-            )  # every attempt would be paid for, and fail
+            # Every attempt would be paid for, and fail.
+            raise TaskError(f"`{self._check.name}`: {run.error}", final=True)
         if run.error and run.report.cases:
             task.warn(f"the baseline of `{self._check.name}`: {' in '.join([run.error, *run.report.errors][:2])}")
         elif run.error:
@@ -134,7 +128,7 @@ class TaskSuite:
         task, each = self._task, self._task.processes.environment()
         setup = [line.render(above.values.lookup) for above in task.lineage() for line in above.spec.setup]
         surroundings = each.env, each.secret_filter, each.sandbox, each.runs_on, self._files.packages
-        return _digest(self._command("{report}"), limits.hidden(task), setup, *surroundings)
+        return _digest(self._command(), limits.hidden(task), setup, *surroundings)
 
     # The files.
 
@@ -174,34 +168,30 @@ class TaskSuite:
 
     async def _find_command(self) -> None:
         task = self._task
-        if not self._is_named and limits.FOUND_COMMAND not in task.state:
+        if not self._named_command() and limits.FOUND_COMMAND not in task.state:
             command = await task.run.executor.apply(task.processes.environment(), find_command)
             with task.state.transaction():
                 task.state[limits.FOUND_COMMAND] = command
                 task.emit("check.tests_found", command=command)
 
-    @property
-    def _is_named(self) -> bool:
-        """As it is not by `eval {test}` with an empty input."""
-        if (run := self._check.run) and run.variables and GIVEN_COMMAND.fullmatch(run.written):
-            return any(run.render(self._task.values.lookup)[1].values())
-        return bool(run)
+    def _command(self) -> Command:
+        return self._named_command() or Command(argv=["bash", "-c", self._task.state.get(limits.FOUND_COMMAND) or ""])
 
-    def _command(self, report: str) -> Command:
-        run = self._check.run
-        if not (run and self._is_named):
-            return Command(argv=["bash", "-c", self._task.state.get(limits.FOUND_COMMAND) or ""])
+    def _named_command(self) -> Command | None:
+        """None without `run`, or for `eval {test}` with an empty input."""
+        if not (run := self._check.run):
+            return None
 
         def lookup(reference: Reference) -> Json:
-            value = report if reference.name == REPORT else self._task.values.lookup(reference)
-            if reference.name == REPORT or not isinstance(value, str):
+            value = REPORT_PATH if reference.name == REPORT else self._task.values.lookup(reference)
+            if not isinstance(value, str):
                 return value
-            return with_report_variable(value) if reference.written in scripts else value.replace("{report}", report)
+            is_script = reference.written in GIVEN_COMMAND.findall(run.written)
+            return with_report_variable(value) if is_script else value.replace("{report}", REPORT_PATH)
 
-        scripts = GIVEN_COMMAND.findall(run.written)
         argv, values = run.render(lookup)
-        is_used = any(REPORT_VARIABLE in text for text in (*argv, *values.values()))
-        return Command(argv=argv, env=values | ({REPORT_VARIABLE: report} if is_used else {}))
+        is_empty = values and not any(values.values()) and GIVEN_COMMAND.fullmatch(run.written)
+        return None if is_empty else Command(argv=argv, env=values)
 
 
 def _without_messages(report: Report) -> Report:

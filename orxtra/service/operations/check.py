@@ -13,7 +13,7 @@ from orxtra.checks.tests.change import TreeChange
 from orxtra.checks.tests.comparing import Fault, Problem
 from orxtra.checks.tests.report import Case
 from orxtra.checks.tests.runners import find_command, why_no_report
-from orxtra.checks.tests.running import REPORT_VARIABLE, TestCommand, TestRun, with_report_variable
+from orxtra.checks.tests.running import TestCommand, TestRun, with_report_variable
 from orxtra.checks.tests.verdict import Rules, judge_change
 from orxtra.core.access import Scope
 from orxtra.core.data import Json
@@ -97,16 +97,13 @@ class _Suite:
     async def opened(
         cls, session: Session, repository: Repository, line: str, timeout: float | None
     ) -> AsyncIterator["_Suite"]:
-        def with_report(path: str) -> Command:
-            env = {REPORT_VARIABLE: path} if "{report}" in line else {}
-            return Command(argv=[*BASH, with_traps(with_report_variable(line))], env=env)
-
+        given = Command(argv=[*BASH, with_traps(with_report_variable(line))])
         known, executor = session.secrets(), LocalExecutor(session.workspace)
         with tempfile.TemporaryDirectory(prefix="orxtra-check-") as scratch:
             layout = Layout(Path(scratch), secrets.token_hex(6))  # so that nothing is written in the checkout
             copies = Copies(layout, repository, known.found_in)
             command = TestCommand(
-                with_report=with_report, executor=executor, scratch=layout.scratch, mask=known.mask, time_limit=_limit
+                command=given, executor=executor, scratch=layout.scratch, mask=known.mask, time_limit=_limit
             )
             suite = await in_thread(cls, repository, copies, command, timeout)
             try:

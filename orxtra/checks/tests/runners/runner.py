@@ -15,18 +15,19 @@ from orxtra.files.runner_files import INSTALLED_FOLDERS
 
 COLOUR = re.compile(r"(?:\x1b|#x1B)(?:\[[\d;?]*[A-Za-z]|\(B)")
 _PLUGINS = Path(__file__).with_name("plugins")
-_NO_COMMAND = Command(argv=())
+REPORT_PATH = "\0report"  # stands for `{report}` in a command, until the folder that it runs in is known
+REPORT_VARIABLE = "ORXTRA_REPORT"
 
 
 class Launch:
     """One run of a test command. A runner is reached through the environment, so it may be started in any way."""
 
-    def __init__(self, folder: Path, scratch: Path, command: Command = _NO_COMMAND, only: Sequence[Case] = ()) -> None:
-        self.folder, self.scratch, self.command, self.only = folder, scratch, command, only
-        self.plugins, self.report = scratch / "plugins", scratch / "reports" / "report.xml"
+    def __init__(self, folder: Path, scratch: str, command: Command, only: Sequence[Case] = ()) -> None:
+        self.folder, self.scratch, self.command, self.only = folder, from_folder(folder, scratch), command, only
+        self.plugins, self.report = self.scratch / "plugins", self.scratch / "reports" / "report.xml"
         self.text = "\n".join([" ".join(command.argv), *command.env.values()])
         self.env = {
-            "ORXTRA_REPORT": str(self.report),
+            REPORT_VARIABLE: str(self.report),
             "ORXTRA_PLUGINS": str(self.plugins),
             # Bytecode would be stale after an edit of the same size in the same second, and give hidden tests away.
             "PYTHONDONTWRITEBYTECODE": "1",
@@ -49,8 +50,10 @@ class Launch:
         ]
 
     def finished(self) -> Command:
-        argv = ["bash", "-c", "\n".join([*self.script, 'exec "$@"']), "bash"] if self.script else []
-        return replace(self.command, argv=[*argv, *self.command.argv], env={**self.command.env, **self.env})
+        before = ["bash", "-c", "\n".join([*self.script, 'exec "$@"']), "bash"] if self.script else []
+        argv = [word.replace(REPORT_PATH, str(self.report)) for word in self.command.argv]
+        env = {name: value.replace(REPORT_PATH, str(self.report)) for name, value in self.command.env.items()}
+        return replace(self.command, argv=before + argv, env=env | self.env, writable=[self.scratch])
 
     def written(self, glob: str) -> list[Path]:
         """The files in the folder of reports that are not empty."""
@@ -76,7 +79,7 @@ class Runner(ABC):
 
     def is_asked_by(self, launch: Launch) -> bool:
         """A command with `{report}` sees to the report itself."""
-        return bool(self.command.search(launch.text)) and str(launch.report) not in launch.text
+        return bool(self.command.search(launch.text)) and not re.search(f"{REPORT_PATH}|{REPORT_VARIABLE}", launch.text)
 
     def manifests_in(self, folder: Path) -> list[Path]:
         return [folder / name for name in self.manifests]
@@ -85,6 +88,10 @@ class Runner(ABC):
 def program(names: str) -> str:
     """A pattern for one of these names as a word of a command, with or without its folder."""
     return rf"(?<![\w.-])(?:{names})(?![\w./-])"
+
+
+def from_folder(folder: Path, path: str) -> Path:
+    return Path(os.path.normpath(folder / path))
 
 
 def walk(folder: Path) -> Iterator[tuple[Path, list[str]]]:
