@@ -137,6 +137,10 @@ def shorten(text: str, limit: int) -> str:
     return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters left out …]\n{text[-half:]}"
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def holds_pairs(data: Json, pairs: dict[str, Json]) -> bool:
     """Whether `data` has all these keys and values. Values compare as text, since placeholders give text."""
     return all(isinstance(data, dict) and key in data and _matches(data[key], wanted) for key, wanted in pairs.items())

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from orxtra.core.data import Json
+from orxtra.core.data import Json, count
 
 DETAIL = "evidence"  # its key in a tests check's `details`
 OVERRULED = "overruled"  # in those too: it objected, and a person accepted the work in spite of that
@@ -40,11 +40,11 @@ class Evidence:
     def headline(self) -> str:
         """One phrase, as for a cell of a table."""
         if number := self.counts.get("now_passing"):
-            return f"{_counted(number, 'test')} failed before and now {'passes' if number == 1 else 'pass'}"
+            return f"{count(number, 'test')} failed before and now {'passes' if number == 1 else 'pass'}"
         return "nothing was changed" if self.counts.get("files") == 0 else "no test shows the change"
 
     def _sentence(self, name: str, noun: str) -> str:
-        return f"{_counted(self.counts[name], noun)}{self._named(name)}."
+        return f"{count(self.counts[name], noun)}{self._named(name)}."
 
     def _named(self, name: str) -> str:
         named = getattr(self, name)[:MOST_NAMED]
@@ -61,14 +61,10 @@ def evidence_in(details: Iterable[Json]) -> Evidence | None:
     counts = Counter[str]()
     for each in found:
         counts.update(each["counts"])
-    same_for_all = {name: count for name, count in found[0]["counts"].items() if name in ("files", "scratch")}
+    same_for_all = {name: number for name, number in found[0]["counts"].items() if name in ("files", "scratch")}
     return Evidence(**lists, counts={**counts, **same_for_all})
 
 
 def _is_evidence(value: Json) -> bool:
     """A user's own check may have a detail of that name."""
     return isinstance(value, dict) and value.keys() == {*LISTS, "counts"}
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from orxtra.core.data import Json, plain
+from orxtra.core.data import Json, count, plain
 from orxtra.core.evidence import Evidence
 from orxtra.core.inbox import InboxItem
 from orxtra.core.money import Spending, Tokens
@@ -46,7 +46,7 @@ class Standing:
     def in_words(self) -> str:
         tests = f"passes {self.passes:,} of the tries' {self.tests:,} new tests" if self.tests else ""
         proves = f"is proved by {self.proves:,} of its own" if self.proves else ""
-        lines = "" if self.lines is None else f"changes {self.lines:,} line{'s' * (self.lines != 1)} of code"
+        lines = "" if self.lines is None else f"changes {count(self.lines, 'line')} of code"
         return ", ".join(filter(None, (tests, proves, lines)))
 
 

@@ -119,7 +119,7 @@ class TaskRunner:
             if (value in when.among) == when.negated:
                 raise PreconditionFailed(State.SKIPPED)
         if (task.spec.sources or task.spec.generates) and await self._services.reuse(self._context):
-            lifecycle.skip_work(task)
+            lifecycle.advance(task, Phase.LAND)  # its result is known, so it ends without an attempt
             return False
         if task.spec.prechecks and not task.spec.action.runs_own_prechecks:
             await self._run.budgets.admit(task)

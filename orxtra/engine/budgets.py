@@ -15,7 +15,6 @@ from orxtra.core.inbox import ItemKind
 from orxtra.core.money import ZERO, Spending, dollars
 from orxtra.core.states import Origin, Phase, Reason
 from orxtra.engine.ledger import Budget, Ledger, period_budget, set_amount, task_budget, task_scope
-from orxtra.engine.slots import Slots
 from orxtra.engine.task import Task
 from orxtra.engine.waiting import TaskWaits, Topic, Waits
 from orxtra.spec.agents import AgentSpec
@@ -57,10 +56,10 @@ class Reservation:
 
 class Budgets:
     def __init__(
-        self, root: Task, slots: Slots, waits: Waits, period_caps: Mapping[str, Decimal], cancel_run: Callable[[], None]
+        self, root: Task, waits: Waits, period_caps: Mapping[str, Decimal], cancel_run: Callable[[], None]
     ) -> None:
         run = self._run = root.run
-        self._root, self._store, self._slots, self._waits = root, run.store, slots, waits
+        self._root, self._store, self._slots, self._waits = root, run.store, waits.slots, waits
         self._period_caps, self._cancel_run = period_caps, cancel_run
         self.ledger = Ledger(run.store, run.id)
         self._timers: list[asyncio.TimerHandle] = []

@@ -19,14 +19,16 @@ from orxtra.spec.task_spec import Check
 MAX_MESSAGE_CHARACTERS = 20_000
 MAX_EVENT_CHARACTERS = 2000
 
-OUTCOMES = StateKey("checks.outcomes", list[tuple[str, CheckOutcome]], Lifetime.CHECKS)  # one for each stage
+Outcomes = list[tuple[str, CheckOutcome]]  # each with its check's name
+
+OUTCOMES = StateKey("checks.outcomes", Outcomes, Lifetime.CHECKS)  # one for each stage
 DISPUTED = StateKey("checks.disputed", bool, Lifetime.CHECKS)  # so a person has seen the work
 
 
 class ChecksFailed(TaskError):
     """The work was done, and a post-check rejected it."""
 
-    def __init__(self, failed: list[tuple[str, CheckOutcome]]) -> None:
+    def __init__(self, failed: Outcomes) -> None:
         wanted = {outcome.then for _, outcome in failed}
         super().__init__(_verdict("post-check", failed), final="stop" in wanted)
         self.is_revision = wanted == {"revise"}
@@ -46,8 +48,7 @@ async def pass_prechecks(task: AttemptContext) -> None:
         return
     _set_status(task, State.PRECHECKING)
     outcomes = await _Checking(task, "pre", task.spec.prechecks).run()
-    failed = [(name, outcome) for name, outcome in outcomes if not outcome.passed]
-    if failed:
+    if failed := _failed(outcomes):
         _stage_results(task, outcomes)
         if task.spec.on_precheck_fail == "skip" and not any(outcome.broken for _, outcome in failed):
             raise PreconditionFailed(State.SKIPPED)
@@ -67,7 +68,7 @@ async def pass_postchecks(task: AttemptContext, files: Files) -> None:
     _stage_results(task, outcomes)
     if any(outcome.then == "drop" for _, outcome in outcomes):
         raise WorkDropped
-    if failed := [(name, outcome) for name, outcome in outcomes if not outcome.passed]:
+    if failed := _failed(outcomes):
         raise ChecksFailed(failed)
 
 
@@ -105,7 +106,7 @@ async def pass_rechecks(
     may_fix = alone and DISPUTED not in task.state and not any(check.reviews for check in task.spec.postchecks)
     checking = _Checking(task, "post", checks, files, alone, may_fix, is_recheck=True, is_edited=edited)
     outcomes = await checking.run_mechanical()
-    if failed := [(name, outcome) for name, outcome in outcomes if not outcome.passed]:
+    if failed := _failed(outcomes):
         if alone:
             _stage_results(task, outcomes)
         raise ChecksFailed(failed)
@@ -137,7 +138,7 @@ class _Checking:
     is_recheck: bool = False
     is_edited: bool = False
 
-    async def run(self) -> list[tuple[str, CheckOutcome]]:
+    async def run(self) -> Outcomes:
         """The checks that cost money or may wait come last, and only if the others pass. No result is got twice."""
         task, key = self.task, OUTCOMES.of(self.stage)
         mechanical, costly = self._of_sort(mechanical=True), self._of_sort(mechanical=False)
@@ -149,18 +150,18 @@ class _Checking:
             outcomes[index] = await self._run_one(mechanical[index], outcomes, disputed=index)
             if not outcomes[index][1].passed:
                 break
-        if all(outcome.passed for _, outcome in outcomes[: len(mechanical)]):
+        if not _failed(outcomes[: len(mechanical)]):
             for check in costly[len(outcomes) - len(mechanical) :]:
                 self._store(outcomes)
-                if check.asks_person and not all(outcome.passed for _, outcome in outcomes):
+                if check.asks_person and _failed(outcomes):
                     break  # a person is not asked about work that has already failed
                 outcomes.append(await self._run_one(check, outcomes))
         return outcomes
 
-    async def run_mechanical(self) -> list[tuple[str, CheckOutcome]]:
+    async def run_mechanical(self) -> Outcomes:
         await self.files.take_back()
         checks = self._of_sort(mechanical=True)
-        outcomes: list[tuple[str, CheckOutcome]] = []
+        outcomes: Outcomes = []
         for check in checks:
             outcomes.append(await self._run_one(check, outcomes))
         last_fix = max((index for index, (_, outcome) in enumerate(outcomes) if outcome.fixed), default=0)
@@ -169,7 +170,7 @@ class _Checking:
                 outcomes[index] = await self._run_one(checks[index], outcomes[:index], may_fix=False)
         return outcomes
 
-    def _store(self, outcomes: list[tuple[str, CheckOutcome]]) -> None:
+    def _store(self, outcomes: Outcomes) -> None:
         with self.task.state.transaction():
             self.task.result.save()  # `output_schema` has staged the output as data, and will not run again
             self.task.state[OUTCOMES.of(self.stage)] = outcomes
@@ -178,24 +179,18 @@ class _Checking:
         return [each for each in self.checks if each.mechanical == mechanical]
 
     async def _run_one(
-        self,
-        check: Check,
-        earlier: list[tuple[str, CheckOutcome]],
-        *,
-        may_fix: bool = True,
-        disputed: int | None = None,
+        self, check: Check, earlier: Outcomes, *, may_fix: bool = True, disputed: int | None = None
     ) -> tuple[str, CheckOutcome]:
         """Run the check or, if its outcome at the index `disputed` is, have that settled."""
         task, secrets = self.task, self.task.run.secrets
         await task.waits.hold_slot()
-        summaries = [_summary(*each) for each in earlier]
         check_run = CheckRun(
             task=task,
             stage=self.stage,
             key=f"{self.stage}{len(earlier)}" if disputed is None else f"dispute{disputed}",
             is_recheck=self.is_recheck,
             is_edited=self.is_edited,
-            earlier=summaries,
+            earlier=[_summary(*each) for each in earlier],
             may_fix=may_fix and self.may_fix,
             files=self.files,
         )
@@ -236,15 +231,19 @@ def _set_status(task: AttemptContext, status: State) -> None:
     internals(task)[1].transition(status)
 
 
-def _stage_results(task: AttemptContext, outcomes: list[tuple[str, CheckOutcome]]) -> None:
+def _stage_results(task: AttemptContext, outcomes: Outcomes) -> None:
     internals(task)[1].stage(checks=[plain(_summary(*each)) for each in outcomes] or None)
+
+
+def _failed(outcomes: Outcomes) -> Outcomes:
+    return [(name, outcome) for name, outcome in outcomes if not outcome.passed]
 
 
 def _summary(name: str, outcome: CheckOutcome) -> CheckSummary:
     return CheckSummary(name=name, passed=outcome.passed, message=outcome.message, details=outcome.details)
 
 
-def _verdict(what: str, failed: list[tuple[str, CheckOutcome]]) -> str:
+def _verdict(what: str, failed: Outcomes) -> str:
     """One line for each failed check, with the line of its message that is likeliest to say why."""
     lasts = [(name, outcome.message.strip().rpartition("\n")[2][:300]) for name, outcome in failed]
     return "\n".join(f"{what} `{name}` failed" + (f": {last}" if last else "") for name, last in lasts)

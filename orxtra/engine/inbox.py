@@ -139,9 +139,7 @@ def _standing_escalations(root: Task) -> dict[str, int]:
     """The items, by the task's name, of the failures that are still as they were when they were escalated."""
 
     def stands(task: Task | None, item: InboxItem) -> bool:
-        return bool(
-            task and task.status.failed and task.row.fails_parent and task.row.attempts == item.details["attempts"]
-        )
+        return task is not None and _has_failed(task) and task.row.attempts == item.details["attempts"]
 
     asked, inbox = root.state.get(ESCALATIONS) or {}, root.run.store.inbox
     return {name: item_id for name, item_id in asked.items() if stands(root.children.get(name), inbox.get(item_id))}
@@ -149,8 +147,11 @@ def _standing_escalations(root: Task) -> dict[str, int]:
 
 def _failed_children(task: Task) -> list[Task]:
     """Those that fail it. The workflow of a check is not among them, since that is only the check's verdict."""
-    children = (child for child in task.children.values() if child.row.origin is not Origin.CHECK)
-    return [child for child in children if child.status.failed and child.row.fails_parent]
+    return [child for child in task.children.values() if _has_failed(child) and child.row.origin is not Origin.CHECK]
+
+
+def _has_failed(task: Task) -> bool:
+    return task.status.failed and not task.row.tolerated
 
 
 def _causes(task: Task) -> list[Task]:
@@ -178,8 +179,4 @@ def _failed_by_rejection(task: Task) -> bool:
         return task.spec.action.is_approval
     if _review_said_no(task):
         return True
-    return any(
-        _failed_by_rejection(child)
-        for child in task.children.values()
-        if child.status.failed and child.row.fails_parent
-    )
+    return any(_failed_by_rejection(child) for child in task.children.values() if _has_failed(child))

@@ -48,11 +48,6 @@ def begin_attempt(task: Task) -> None:
         task.transition(State.ACTIVE)
 
 
-def skip_work(task: Task) -> None:
-    """Its result is known already, so it may end without an attempt."""
-    task.stage(phase=Phase.LAND)
-
-
 def end(run: Run, task: Task, status: State, error: str | None = None) -> None:
     """Store the ending. A skipped or cached task skips its descendants, and any other cancels those that had begun."""
     now, spending = time.time(), run.budgets.ledger.total(task)

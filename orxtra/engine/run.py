@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from orxtra.engine.budgets import Budgets
-from orxtra.engine.slots import Slots
 from orxtra.engine.state import Lifetime, StateKey
 from orxtra.engine.task import RunRecords, Task
 from orxtra.engine.timeouts import SecondInterrupt
 from orxtra.engine.tree import load_tree
-from orxtra.engine.waiting import Waits
+from orxtra.engine.waiting import Slots, Waits
 from orxtra.execution.executor import Executor
 from orxtra.files.secrets import WorkspaceSecrets
 from orxtra.spec.plan import Plan
@@ -73,7 +72,7 @@ class Run(RunRecords):
 
         self.slots = Slots(jobs or plan.root.max_concurrency or DEFAULT_JOBS)
         self.waits = Waits(self, self.slots)
-        self.budgets = Budgets(self.root, self.slots, self.waits, period_caps, lambda: self.stop(Stop.OVER_BUDGET))
+        self.budgets = Budgets(self.root, self.waits, period_caps, lambda: self.stop(Stop.OVER_BUDGET))
 
         self.settings = self.root.state.get(SETTINGS, RunSettings())
         self.running: set[Task] = set()

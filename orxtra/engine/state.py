@@ -76,7 +76,7 @@ class TaskState:
         self._rows.delete(key.lifetime, key.name)
 
     def clear(self, lifetime: Lifetime) -> None:
-        self._rows.delete_all(lifetime)
+        self._rows.delete(lifetime)
 
     def transaction(self, *, durable: bool = False) -> AbstractContextManager[None]:
         """All that is stored in the block, here or in any table, is stored together. The block must not await."""

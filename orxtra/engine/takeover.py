@@ -36,8 +36,10 @@ def reconcile(task: Task, new: TaskSpec, wanted: dict[int, RerunScope]) -> None:
     elif "items" in changed:
         wanted[task.row.id] = RerunScope.ENDING
         task.state.discard(ITEMS_LISTED)
-    elif changed & {"output", "postchecks"}:
-        wanted[task.row.id] = RerunScope.ENDING if "output" in changed else RerunScope.CHECKS
+    elif "output" in changed:
+        wanted[task.row.id] = RerunScope.ENDING
+    elif "postchecks" in changed and not _stays_approved(task, new):
+        wanted[task.row.id] = RerunScope.CHECKS
     if old.allow_failure and not new.allow_failure and task.row.tolerated:
         task.save(tolerated=False)
         wanted.setdefault(task.row.id, RerunScope.FAILED)
@@ -172,15 +174,8 @@ def forget_csv_rows(root: Task) -> None:
             task.state.discard(ITEMS_LISTED)
 
 
-def keep_reviewed_work(task: Task, new: TaskSpec, wanted: dict[int, RerunScope]) -> None:
-    """Take out of `wanted` each task that a person has approved, if only its `postchecks.ask` is reworded or gone."""
+def _stays_approved(task: Task, new: TaskSpec) -> bool:
+    """Whether a person has approved its work, and of its post-checks only `ask` is reworded or gone."""
+    before, after = ([check for check in spec.postchecks if not check.asks_person] for spec in (task.spec, new))
     approved = task.status is State.COMPLETED and any(each.asks_person for each in task.spec.postchecks)
-    if approved and wanted.get(task.row.id) is RerunScope.CHECKS and _other_checks(task.spec) == _other_checks(new):
-        del wanted[task.row.id]
-    for child in task.children.values():
-        if spec := written_spec(new, child.name, child.row.origin):
-            keep_reviewed_work(child, spec, wanted)
-
-
-def _other_checks(spec: TaskSpec) -> object:
-    return comparable([check for check in spec.postchecks if not check.asks_person])
+    return approved and comparable(before) == comparable(after)

@@ -1,25 +1,106 @@
-"""The one way to wait: a task sleeps on a condition that the state file can answer.
+"""What a task waits for: a slot, since `--jobs` limits how many work at once, or a condition in the state file.
 
-A task is `busy` while it, or any descendant, does something other than wait. Whoever wakes a task counts it as busy
-there and then, so a count of zero always means that nothing can happen without the outside world.
+A task is `busy` while it, or any descendant, does something other than wait on a condition. Whoever wakes a task counts
+it as busy there and then, so a count of zero always means that nothing can happen without the outside world.
 """
 
 import asyncio
+import heapq
+import itertools
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from orxtra.core.data import Json, as_text, holds_pairs
 from orxtra.core.events import Event
 from orxtra.core.states import Reason, State
-from orxtra.engine.slots import Slots
 from orxtra.engine.task import RunRecords, Task
+
+WaitingTasks: TypeAlias = list[tuple[tuple[int, ...], int, Task]]  # a heap, by position in the tree and then by arrival
 
 WORKING = (State.PRECHECKING, State.ACTIVE, State.POSTCHECKING)
 LONGEST_SLEEP = 30  # a deadline is by the wall clock, which goes on while a machine sleeps
+
+
+class Slots:
+    """A free slot goes to the task that comes first in the tree, so work that has begun ends before more begins."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._holders: set[Task] = set()
+        self._wanted: dict[Task, Callable[[Task], None]] = {}
+        self._line: WaitingTasks = []
+        self._line_for_copies: WaitingTasks = []  # the isolated tasks that have none yet
+        self._merging: set[Task] = set()
+        self._arrivals = itertools.count()
+
+    @property
+    def closed(self) -> bool:
+        return self._count == 0
+
+    @property
+    def in_use(self) -> int:
+        return len(self._holders)
+
+    def is_held_by(self, task: Task) -> bool:
+        return task in self._holders
+
+    def request(self, task: Task, granted: Callable[[Task], None]) -> None:
+        self._wanted[task] = granted
+        line = self._line_for_copies if task.spec.isolate and not task.copy_folder else self._line
+        heapq.heappush(line, (task.position, next(self._arrivals), task))
+        self._hand_out()
+
+    def release(self, task: Task) -> None:
+        """Give up its slot, or its place in the line."""
+        self._wanted.pop(task, None)
+        self._holders.discard(task)
+        self._merging.discard(task)
+        self._hand_out()
+
+    def release_to_merge(self, task: Task) -> None:
+        """Give up its slot in the merge queue. While as many wait there as there are slots, no isolated task begins.
+
+        Each keeps its copy, so slow checks would otherwise fill the disk.
+        """
+        self._holders.discard(task)
+        self._merging.add(task)
+        self._hand_out()
+
+    async def hold(self, task: Task) -> None:
+        if task not in self._holders:
+            granted = asyncio.Event()
+            self.request(task, lambda _: granted.set())
+            await granted.wait()
+
+    @asynccontextmanager
+    async def released(self, task: Task) -> AsyncIterator[None]:
+        """Hold no slot during the block, which waits for something brief, such as a lock."""
+        had_slot = task in self._holders
+        self.release(task)
+        yield
+        if had_slot:
+            await self.hold(task)
+
+    def close(self) -> None:
+        self._count = 0
+
+    def _hand_out(self) -> None:
+        while len(self._holders) < self._count and (line := self._next_line()):
+            task = heapq.heappop(line)[-1]
+            if granted := self._wanted.pop(task, None):
+                self._holders.add(task)
+                self._merging.discard(task)
+                granted(task)
+
+    def _next_line(self) -> WaitingTasks:
+        if not self._line_for_copies or len(self._merging) >= self._count:
+            return self._line
+        return self._line if self._line and self._line[0] < self._line_for_copies[0] else self._line_for_copies
 
 
 @dataclass(frozen=True)
@@ -34,10 +115,10 @@ class Topic:
 class Wait:
     reason: Reason
     met: Callable[[], object]
-    topics: Sequence[Topic]
-    deadline: float | None
-    woken: "asyncio.Future[None]"
-    state_while_busy: State | None  # set for a task that is suspended only while its children all wait
+    topics: Sequence[Topic] = ()
+    deadline: float | None = None
+    woken: "asyncio.Future[None]" = field(default_factory=asyncio.Future)
+    state_while_busy: State | None = None  # set for a task that is suspended only while its children all wait
     next_look: float | None = None  # when it is worth resuming the run for, although no process stays for that
 
 
@@ -143,7 +224,7 @@ class TaskWaits:
         if "error" in data:
             task.result.set_text(error=data["error"])
         task.transition(State.SUSPENDED, reason, **data)
-        await self._waits.sleep(task, Wait(reason, met, topics, deadline, asyncio.Future(), None))
+        await self._waits.sleep(task, Wait(reason, met, topics, deadline))
         if had_slot:
             await self.hold_slot()
         if status in WORKING:
@@ -160,13 +241,12 @@ class TaskWaits:
         """
         self._task.transition(State.SUSPENDED, reason)
         deadline = moment if self._waits.stays else None
-        await self._waits.sleep(self._task, Wait(reason, lambda: False, (), deadline, asyncio.Future(), None, moment))
+        await self._waits.sleep(self._task, Wait(reason, lambda: False, deadline=deadline, next_look=moment))
 
     async def for_children(self, met: Callable[[], object], topics: Sequence[Topic] = ()) -> None:
         """Wait while children work. The task gives up its slot, and is suspended only while they all wait too."""
         if not met():
-            task = self._task
-            await self._waits.sleep(task, Wait(Reason.CHILD, met, topics, None, asyncio.Future(), task.status))
+            await self._waits.sleep(self._task, Wait(Reason.CHILD, met, topics, state_while_busy=self._task.status))
 
     async def hold_slot(self) -> None:
         await self._slots.hold(self._task)

@@ -10,10 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from orxtra.core.errors import Refused, TaskError
 from orxtra.execution.capture import Transcript
 from orxtra.execution.executor import Command, ExecEnvironment, Python
-from orxtra.execution.processes.ending import GRACE
-from orxtra.execution.processes.environment import inherited, variables_for
-from orxtra.execution.processes.interpreter import project_python, startup_settings
-from orxtra.execution.processes.leftovers import PidJournal
+from orxtra.execution.processes.ending import GRACE, PidJournal
+from orxtra.execution.processes.environment import inherited, project_python, startup_settings, variables_for
 from orxtra.execution.processes.open_files import raise_limit
 from orxtra.execution.processes.process import Process, require_program
 from orxtra.spec.shell import with_bash_located, without_bash

@@ -2,7 +2,7 @@
 
 from dataclasses import astuple, dataclass
 
-from orxtra.store.database import Database
+from orxtra.store.database import Queries
 
 
 @dataclass(frozen=True)
@@ -15,18 +15,13 @@ class CacheEntry:
     generated: str = "{}"  # as JSON: the hash of each file
 
 
-class Cache:
-    def __init__(self, db: Database) -> None:
-        self._db = db
-
+class Cache(Queries):
     def get(self, task: str) -> CacheEntry | None:
         row = self._db.row("SELECT * FROM cache WHERE task = ?", [task])
         return CacheEntry(*row) if row else None
 
     def put(self, entry: CacheEntry) -> None:
-        with self._db.transaction():
-            self._db.execute("INSERT OR REPLACE INTO cache VALUES (?, ?, ?, ?, ?, ?)", astuple(entry))
+        self._db.write("INSERT OR REPLACE INTO cache VALUES (?, ?, ?, ?, ?, ?)", astuple(entry))
 
     def delete(self, task: str) -> None:
-        with self._db.transaction():
-            self._db.execute("DELETE FROM cache WHERE task = ?", [task])
+        self._db.write("DELETE FROM cache WHERE task = ?", [task])

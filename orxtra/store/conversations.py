@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Literal, TypeAlias
 
 from orxtra.core.data import Json, from_json, to_json
-from orxtra.store.database import Database
+from orxtra.store.database import Database, Queries
 
 MessageKind: TypeAlias = Literal["prompt", "reply", "result"]
 Role: TypeAlias = Literal["worker", "reviewer", "overseer"]
@@ -32,26 +32,12 @@ class Exchange:
     lines: list[TranscriptLine]
 
 
-class Conversations:
-    def __init__(self, db: Database) -> None:
-        self._db = db
-
+class Conversations(Queries):
     def add(self, task_id: int, agent: str, role: Role, system: str) -> int:
         return self._db.insert("conversations", task_id=task_id, agent=agent, role=role, system=system)
 
     def append(self, conversation_id: int, attempt: int, kind: MessageKind, body: Json) -> None:
         self._db.insert("messages", conversation_id=conversation_id, attempt=attempt, kind=kind, body=to_json(body))
-
-    def files_written(self, task_id: int) -> dict[str, str | None]:
-        """The hash of each file as the task's agents last wrote it with a file tool. None for one that they deleted."""
-        ids = [each for (each,) in self._db.execute("SELECT id FROM conversations WHERE task_id = ?", [task_id])]
-        bodies = (body for each in ids for _, kind, body in self.messages(each) if kind == "result")
-        return {
-            path: digest
-            for body in bodies
-            if body.get("tool") != "read"
-            for path, digest in body.get("seen", {}).items()
-        }
 
     def save_progress(self, conversation_id: int, progress: Json) -> None:
         self._db.execute("REPLACE INTO conversation_progress VALUES (?, ?)", (conversation_id, to_json(progress)))
@@ -69,12 +55,16 @@ class Conversations:
         for attempt, kind, body in self._db.execute(sql, (conversation_id,)):
             yield attempt, kind, from_json(body)
 
-    def seen_files(self, task_ids: list[int]) -> dict[str, str | None]:
-        """Return the hash of each file as an agent of these tasks last read or wrote it."""
+    def seen_files(self, task_ids: list[int], *, or_read: bool = True) -> dict[str, str | None]:
+        """The hash of each file as an agent of these tasks last wrote or read it. None for one that it deleted."""
         sql = """SELECT seen.key, seen.value FROM conversations JOIN messages ON conversation_id = conversations.id
                  JOIN json_each(body, '$.seen') AS seen
-                 WHERE task_id IN (SELECT value FROM json_each(?)) AND kind = 'result' ORDER BY messages.id"""
-        return dict(self._db.execute(sql, (to_json(task_ids),)).fetchall())
+                 WHERE task_id IN (SELECT value FROM json_each(?)) AND kind = 'result'
+                 AND (? OR json_extract(body, '$.tool') IS NOT 'read') ORDER BY messages.id"""
+        return dict(self._db.execute(sql, (to_json(task_ids), or_read)).fetchall())
+
+    def files_written(self, task_id: int) -> dict[str, str | None]:
+        return self.seen_files([task_id], or_read=False)
 
     def exchanges(self, task_id: int) -> list[Exchange]:
         """The transcripts of a task's agents and reviewers, ordered by attempt and then by start."""

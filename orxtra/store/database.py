@@ -107,6 +107,11 @@ class Database:
     def update(self, table: str, row_id: int | str, /, **values: Any) -> None:
         self.execute(_update_statement(table, *values), (*values.values(), row_id))
 
+    def write(self, sql: str, parameters: Sequence[Any] = ()) -> None:
+        """One statement, as a transaction or as part of the one that is open."""
+        with self.transaction():
+            self.execute(sql, parameters)
+
     def row(self, sql: str, parameters: Sequence[Any] = ()) -> sqlite3.Row | None:
         found: sqlite3.Row | None = self.execute(sql, parameters).fetchone()
         return found
@@ -152,6 +157,13 @@ class Database:
             except Unavailable as error:  # nothing is lost: the next connection reads the log
                 log.debug("no checkpoint on closing: %s", error)
         self._connection.close()
+
+
+class Queries:
+    """The base of the classes that each read and write a few related tables."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
 
 
 class Transaction:

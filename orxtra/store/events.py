@@ -1,8 +1,8 @@
 """The log of events."""
 
-import sqlite3
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
 
 from orxtra.core.data import Json, from_json, to_json
 from orxtra.core.events import Event
@@ -37,46 +37,38 @@ class Events:
             event = Event(cursor.lastrowid or 0, now, type, run_id, task, principal, data, depth)
             if references:
                 SecretRecords(self._db).save_references(event_subject(event.id), run_id, references)
-            if self.listeners:
-                self._db.after_commit(lambda: self._notify_listeners(event))
+            for listener in self.listeners:
+                self._db.after_commit(partial(listener, event))
         return event
 
     def last_id(self) -> int:
         return self._db.value("SELECT max(id) FROM events") or 0
 
     def last(self, run_id: str, type: str) -> Event | None:
-        sql = "SELECT * FROM events INDEXED BY events_by_run WHERE run_id = ? AND type = ? ORDER BY id DESC"
-        row = self._db.row(sql, (run_id, type))
-        return as_event(row) if row else None
+        sql = "INDEXED BY events_by_run WHERE run_id = ? AND type = ? ORDER BY id DESC LIMIT 1"
+        return next(self._select(sql, run_id, type), None)
 
     def last_commit_on(self, branch: str) -> Event | None:
-        sql = """SELECT * FROM events INDEXED BY events_by_type
-                 WHERE type = 'task.committed' AND json_extract(data, '$.branch') = ? ORDER BY id DESC"""
-        row = self._db.row(sql, (branch,))
-        return as_event(row) if row else None
+        sql = """INDEXED BY events_by_type
+                 WHERE type = 'task.committed' AND json_extract(data, '$.branch') = ? ORDER BY id DESC LIMIT 1"""
+        return next(self._select(sql, branch), None)
 
     def read(
         self, *, after: int = 0, run_id: str | None = None, type: str | None = None, limit: int = 1000
     ) -> list[Event]:
         """Oldest first."""
         clause, values = where([("id > ?", after), ("run_id = ?", run_id), ("type = ?", type)])
-        return list(
-            map(as_event, self._db.execute(f"SELECT * FROM events {clause} ORDER BY id LIMIT ?", [*values, limit]))
-        )
+        return list(self._select(f"{clause} ORDER BY id LIMIT ?", *values, limit))
 
     def reaching(self, run_id: str, types: Collection[str], *, after: int) -> list[Event]:
         """The events of these types that are addressed to that run or to all runs, oldest first."""
-        rows = self._db.execute(
-            """SELECT * FROM events INDEXED BY events_by_type
-               WHERE type IN (SELECT value FROM json_each(?)) AND id > ? AND (run_id = ? OR run_id IS NULL)
-               ORDER BY id""",
-            (to_json(list(types)), after, run_id),
-        )
-        return list(map(as_event, rows))
+        sql = """INDEXED BY events_by_type WHERE type IN (SELECT value FROM json_each(?))
+                 AND id > ? AND (run_id = ? OR run_id IS NULL) ORDER BY id"""
+        return list(self._select(sql, to_json(list(types)), after, run_id))
 
-    def _notify_listeners(self, event: Event) -> None:
-        for listener in self.listeners:
-            listener(event)
+    def _select(self, clauses: str, *values: object) -> Iterator[Event]:
+        rows = self._db.execute(f"SELECT * FROM events {clauses}", values)
+        return (Event(**{**row, "data": from_json(row["data"])}) for row in rows)
 
 
 class TakenEvents:
@@ -91,7 +83,3 @@ class TakenEvents:
 
     def add(self, event: Event) -> None:
         self._db.insert("taken_events", task_id=self._task_id, event_id=event.id)
-
-
-def as_event(row: sqlite3.Row) -> Event:
-    return Event(**{**row, "data": from_json(row["data"])})

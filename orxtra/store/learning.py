@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from orxtra.core.data import Json, from_json, plain, to_json
 from orxtra.core.errors import NotFound
 from orxtra.core.events import iso_time
-from orxtra.store.database import LARGEST_ID, Database
+from orxtra.store.database import LARGEST_ID, Queries
 
 MAX_SEARCH_WORDS = 200
 STOP_WORDS = re.compile(
@@ -31,10 +31,7 @@ class Lesson:
     written: str
 
 
-class Lessons:
-    def __init__(self, db: Database) -> None:
-        self._db = db
-
+class Lessons(Queries):
     def add(self, text: str, tags: Sequence[str], *, workflow: str | None, run_id: str) -> int:
         """Return the lesson's id. Adding the same text again only replaces its tags."""
         table = self._db.table("lessons")
@@ -86,10 +83,7 @@ class TrackRecord:
     recent: list[Performance]
 
 
-class TrackRecords:
-    def __init__(self, db: Database) -> None:
-        self._db = db
-
+class TrackRecords(Queries):
     def add(self, agent: str, domains: Sequence[str], performance: Performance) -> None:
         self._db.insert("track_records", agent=agent, domains=to_json(domains), **plain(performance))
 

@@ -9,7 +9,7 @@ from orxtra.core.access import CONSUMER, SOURCE, consumer_principal, source_prin
 from orxtra.core.data import Json, from_json
 from orxtra.core.errors import Conflict, NotFound, Refused
 from orxtra.core.events import iso_time
-from orxtra.store.database import Database
+from orxtra.store.database import Queries
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,10 +34,7 @@ CONSUMERS = "SELECT principal, scopes, created, revoked FROM consumers JOIN prin
 SOURCES = "SELECT principal, added_by, created, revoked FROM sources JOIN principals ON name = principal"
 
 
-class Principals:
-    def __init__(self, db: Database) -> None:
-        self._db = db
-
+class Principals(Queries):
     def exists(self, principal: str) -> bool:
         return self._db.table("principals").count_where("name = ?", [principal]) > 0
 

@@ -142,9 +142,7 @@ class Runs:
         if name == "latest":
             rows = self._db.execute("SELECT * FROM runs ORDER BY number DESC LIMIT 1").fetchall()
         else:
-            rows = self._db.execute(
-                "SELECT * FROM runs WHERE id >= ? AND id < ? LIMIT 6", (name, f"{name}~")
-            ).fetchall()
+            rows = self._db.execute("SELECT * FROM runs WHERE id >= ?1 AND id < ?1 || '~' LIMIT 6", [name]).fetchall()
         if not rows or not name:
             unknown = f"there is no run {name!r}: give an id, the start of one, or `latest`"
             raise NotFound("there are no runs yet" if name == "latest" else unknown)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from orxtra.core.data import from_json, to_json
 from orxtra.core.secrets import References, SecretReference
-from orxtra.store.database import Database
+from orxtra.store.database import Queries
 
 
 def output_subject(task_id: int, attempt: int) -> str:
@@ -23,11 +23,8 @@ def event_subject(event_id: int) -> str:
     return f"event/{event_id}"
 
 
-class SecretRecords:
+class SecretRecords(Queries):
     """A subject names one piece of stored data."""
-
-    def __init__(self, db: Database) -> None:
-        self._db = db
 
     def add_names(self, names: Iterable[str]) -> None:
         with self._db.transaction():
@@ -41,9 +38,7 @@ class SecretRecords:
     def save_references(self, subject: str, run_id: str | None, references: References) -> None:
         if references:  # with none the data has no mask, so an older row is never read
             pairs = [each and (each.variable, each.fingerprint) for each in references]
-            with self._db.transaction():
-                sql = "INSERT OR REPLACE INTO secret_references VALUES (?, ?, ?)"
-                self._db.execute(sql, (subject, run_id, to_json(pairs)))
+            self._db.write("REPLACE INTO secret_references VALUES (?, ?, ?)", (subject, run_id, to_json(pairs)))
 
     def references(self, subject: str) -> References:
         pairs = from_json(self._db.value("SELECT masks FROM secret_references WHERE subject = ?", (subject,)))

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from orxtra.core.data import plain, to_json
 from orxtra.core.money import NOTHING_SPENT, Spending, Tokens
-from orxtra.store.database import Database, where
+from orxtra.store.database import Queries, where
 
 PICO = 12
 
@@ -24,22 +24,11 @@ class Booking:
     spending: Spending
 
 
-class Spend:
-    def __init__(self, db: Database) -> None:
-        self._db = db
-
+class Spend(Queries):
     def reserve(self, run_id: str, task_id: int, agent: str | None, model: str | None, worst_case: Spending) -> int:
-        with self._db.transaction():
-            return self._db.insert(
-                "spend",
-                run_id=run_id,
-                task_id=task_id,
-                day=today(),
-                agent=agent,
-                model=model,
-                status="reserved",
-                **_columns(worst_case),
-            )
+        """Call it inside a transaction."""
+        spender = {"run_id": run_id, "task_id": task_id, "agent": agent, "model": model}
+        return self._db.insert("spend", **spender, day=today(), status="reserved", **_columns(worst_case))
 
     def settle(self, reservation: int, spending: Spending | None) -> None:
         """Replace a reservation with the actual spending or, if that is unknown, charge the reserved amount."""
@@ -53,14 +42,12 @@ class Spend:
             )
 
     def release(self, reservation: int) -> None:
-        with self._db.transaction():
-            self._db.execute("DELETE FROM spend WHERE id = ?", (reservation,))
+        self._db.write("DELETE FROM spend WHERE id = ?", (reservation,))
 
     def settle_lost(self, run_id: str) -> None:
         """Charge the reservations that were open when the run's last process died."""
-        for row in self._db.execute(
-            "SELECT id FROM spend WHERE status = 'reserved' AND run_id = ?", (run_id,)
-        ).fetchall():
+        sql = "SELECT id FROM spend WHERE status = 'reserved' AND run_id = ?"
+        for row in self._db.execute(sql, (run_id,)).fetchall():
             self.settle(row["id"], None)
 
     def bookings(self, run_id: str | None = None) -> Iterator[Booking]:
@@ -115,10 +102,7 @@ class Spend:
         return {run_id: _dollars(cost) for run_id, cost in self._db.execute(sql, (f"{period}%",))}
 
 
-class BudgetAmounts:
-    def __init__(self, db: Database) -> None:
-        self._db = db
-
+class BudgetAmounts(Queries):
     def amount(self, scope: str, declared: Decimal | None) -> Decimal | None:
         """The overriding amount, or `declared` if there is none or the files have changed since it was set."""
         sql = "SELECT amount FROM budgets WHERE scope = ? AND declared IS ?"

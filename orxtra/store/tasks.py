@@ -11,7 +11,7 @@ from orxtra.core.data import Json, from_json, to_json
 from orxtra.core.limits import KEPT_OF_CUT_OUTPUT
 from orxtra.core.states import Origin, Phase, Reason, State
 from orxtra.core.summary import CheckSummary
-from orxtra.store.database import Database
+from orxtra.store.database import Database, Queries
 
 JSON_COLUMNS = frozenset({"depends_on", "source", "checks", "output"})
 PROGRESS = """id, parent_id, name, path, origin, state, reason, phase, attempts, failures, tolerated, started,
@@ -65,10 +65,7 @@ class Attempt:
     diff: str | None
 
 
-class Tasks:
-    def __init__(self, db: Database) -> None:
-        self._db = db
-
+class Tasks(Queries):
     def add(
         self,
         run_id: str,
@@ -99,9 +96,8 @@ class Tasks:
 
     def current(self, run_id: str) -> Iterator[TaskRow]:
         """The tasks that are not retired, oldest first."""
-        for row in self._db.execute(
-            f"SELECT {PROGRESS} FROM tasks WHERE run_id = ? AND NOT retired ORDER BY id", (run_id,)
-        ):
+        sql = f"SELECT {PROGRESS} FROM tasks WHERE run_id = ? AND NOT retired ORDER BY id"
+        for row in self._db.execute(sql, (run_id,)):
             task = TaskRow(*row)
             task.origin, task.state, task.reason, task.phase = _named(task.origin, task.state, task.reason, task.phase)
             task.source = from_json(task.source)
@@ -274,17 +270,12 @@ class TaskStateRows:
         return value
 
     def write(self, lifetime: str, key: str, value: str) -> None:
-        self._change("INSERT OR REPLACE INTO task_state VALUES (?, ?, ?, ?)", lifetime, key, value)
+        self._db.write("REPLACE INTO task_state VALUES (?, ?, ?, ?)", (self._task_id, lifetime, key, value))
 
-    def delete(self, lifetime: str, key: str) -> None:
-        self._change("DELETE FROM task_state WHERE task_id = ? AND lifetime = ? AND key = ?", lifetime, key)
-
-    def delete_all(self, lifetime: str) -> None:
-        self._change("DELETE FROM task_state WHERE task_id = ? AND lifetime = ?", lifetime)
-
-    def _change(self, sql: str, *parameters: str) -> None:
-        with self._db.transaction():
-            self._db.execute(sql, (self._task_id, *parameters))
+    def delete(self, lifetime: str, key: str | None = None) -> None:
+        """With no key, all of that lifetime."""
+        sql = "DELETE FROM task_state WHERE task_id = ? AND lifetime = ? AND key = coalesce(?, key)"
+        self._db.write(sql, (self._task_id, lifetime, key))
 
 
 def values_of(db: Database, run_id: str, key: str) -> dict[int, Json]:
@@ -335,5 +326,4 @@ class LiveOutput:
             self.delete()
 
     def delete(self) -> None:
-        with self._db.transaction():
-            self._db.execute("DELETE FROM live_output WHERE task_id = ? AND attempt = ?", self._key)
+        self._db.write("DELETE FROM live_output WHERE task_id = ? AND attempt = ?", self._key)

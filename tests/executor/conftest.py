@@ -28,5 +28,4 @@ def driver(new_driver):
 
 @pytest.fixture
 def short_grace(monkeypatch):
-    for module in ("ending", "leftovers"):
-        monkeypatch.setattr(f"orxtra.execution.processes.{module}.GRACE", 0.1)
+    monkeypatch.setattr("orxtra.execution.processes.ending.GRACE", 0.1)

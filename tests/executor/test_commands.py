@@ -94,6 +94,12 @@ def test_cancelling_ends_a_child_that_moved_to_a_group_of_its_own(driver):
     assert not is_alive(pid)
 
 
+def test_so_does_the_end_of_the_command_that_left_it_in_the_background(driver, project):
+    script = "import os, time; os.setpgid(0, 0); open('pid', 'w').write(str(os.getpid())); time.sleep(300)"
+    driver.run(f'python -c "{script}" & until [ -s pid ]; do sleep 0.01; done')
+    assert not is_alive(project.read("pid"))
+
+
 def test_a_second_cancellation_kills_at_once(driver, project, monkeypatch):
     monkeypatch.setattr("orxtra.execution.processes.ending.GRACE", 300)
     task = driver.start(driver.running("trap 'echo > termed' TERM; echo $$ > pid; while :; do sleep 0.05; done"))

@@ -7,7 +7,7 @@ import sys
 import psutil
 import pytest
 
-from orxtra.execution.processes.leftovers import LINE, MARK_VARIABLE, PidJournal, end_leftovers
+from orxtra.execution.processes.ending import LINE, MARK_VARIABLE, PidJournal, end_leftovers
 from orxtra.store import ownership
 from tests.support.project import eventually, is_alive
 

@@ -23,7 +23,7 @@ from orxtra.core.data import Json, as_text
 from orxtra.core.errors import TaskError
 from orxtra.engine.context import RunContext
 from orxtra.execution.executor import ExecEnvironment
-from orxtra.execution.processes.leftovers import MARK_VARIABLE, PidJournal, worker_journal
+from orxtra.execution.processes.ending import MARK_VARIABLE, PidJournal, worker_journal
 from orxtra.execution.processes.process import require_program
 from orxtra.execution.sandbox import confined
 from orxtra.spec.agents import McpServer

@@ -13,8 +13,7 @@ from orxtra.core.errors import WorkLost
 from orxtra.execution.capture import Transcript
 from orxtra.execution.cluster.link import ANY, Action, Link, Reply, Request, Welcome
 from orxtra.execution.executor import ExecEnvironment, OnCheckpoint, store_checkpoint
-from orxtra.execution.processes.ending import GRACE
-from orxtra.execution.processes.leftovers import end_journaled
+from orxtra.execution.processes.ending import GRACE, end_journaled
 
 TIME_TO_END = 5 * GRACE  # a worker that takes longer to end a job is taken for lost
 

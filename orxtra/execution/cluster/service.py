@@ -39,7 +39,7 @@ from orxtra.execution.cluster.link import (
 )
 from orxtra.execution.executor import Command, ExecEnvironment, Python, ScriptVerdict
 from orxtra.execution.local import LocalExecutor
-from orxtra.execution.processes.leftovers import worker_journal
+from orxtra.execution.processes.ending import worker_journal
 
 WORKSPACE_VARIABLE = "ORXTRA_WORKER_WORKSPACE"
 Slot = Callable[[str], AbstractAsyncContextManager[None]]

@@ -16,8 +16,7 @@ from pathlib import Path
 
 from orxtra.core.errors import TaskError, Unavailable
 from orxtra.execution.capture import Transcript
-from orxtra.execution.processes.ending import end_session, has_members
-from orxtra.execution.processes.leftovers import MARK_VARIABLE, PidJournal
+from orxtra.execution.processes.ending import MARK_VARIABLE, PidJournal, end_session, has_members
 from orxtra.execution.processes.open_files import original_limit
 
 QUICK = 0.02  # Most commands have ended by then. Reading their pipes once, at the end, costs less than watching them.
@@ -36,6 +35,11 @@ class Pipes:
         self._unsent: dict[int, memoryview] = {}
         self._theirs: list[int] = []
         self._watched = False
+
+    @property
+    def is_reading(self) -> bool:
+        """Whether any pipe from the process has yet to reach its end."""
+        return bool(self._sinks)
 
     def capture(self, transcript: Transcript) -> tuple[int, int]:
         """Standard output and standard error. A merged transcript gets one pipe, which keeps the order."""
@@ -189,7 +193,8 @@ class Process:
 
     async def end(self) -> None:
         try:
-            if not self._exited.is_set() or has_members(self._popen.pid):
+            # What has moved to a group of its own, as `timeout` does, is no member, but it may still hold a pipe.
+            if not self._exited.is_set() or self._pipes.is_reading or has_members(self._popen.pid):
                 await end_session(self._popen.pid)
         finally:
             self._watch_pipes.cancel()

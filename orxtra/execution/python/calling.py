@@ -15,9 +15,8 @@ from orxtra.core.data import Json
 from orxtra.core.errors import TaskError
 from orxtra.execution.capture import CutText, Transcript
 from orxtra.execution.executor import ExecEnvironment, OnCheckpoint, ScriptVerdict, store_checkpoint
-from orxtra.execution.processes.ending import describe_exit, end_session, has_members
-from orxtra.execution.processes.interpreter import python_argv
-from orxtra.execution.processes.leftovers import MARK_VARIABLE, PidJournal
+from orxtra.execution.processes.ending import MARK_VARIABLE, PidJournal, describe_exit, end_session, has_members
+from orxtra.execution.processes.environment import python_argv
 from orxtra.execution.processes.process import Pipes, Process
 from orxtra.execution.python.importing import path_from
 

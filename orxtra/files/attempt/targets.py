@@ -26,7 +26,7 @@ from orxtra.files.git.private_copy import PrivateCopy
 from orxtra.files.git.trees import Entry
 from orxtra.files.git.uncommitted import Scan, Uncommitted
 from orxtra.files.versions import Displaced
-from orxtra.store.edits import Edits
+from orxtra.store.changes import Edits
 
 START = StateKey("landing.start", Start, Lifetime.TASK)  # the task's or, for an item, its `for_each`'s
 REFUSED = StateKey("landing.refused", bool, Lifetime.TASK)  # an error has told the user that they have gone elsewhere

@@ -14,8 +14,7 @@ from orxtra.files.file_status import Identity, Signature, existing, signature
 from orxtra.files.git.objects import object_id
 from orxtra.files.git.repository import Repository
 from orxtra.files.layout import Layout
-from orxtra.store.changes import Content
-from orxtra.store.edits import EditedFile, Edits, EditsRow
+from orxtra.store.changes import Content, EditedFile, Edits, EditsRow
 
 
 @dataclass(slots=True)

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from orxtra.core.errors import Owned
 from orxtra.core.events import iso_time
 from orxtra.core.states import RunState
-from orxtra.execution.processes.leftovers import end_leftovers
+from orxtra.execution.processes.ending import end_leftovers
 from orxtra.service.dispatch.queue import Queue, claim_name, describe, is_stalled
 from orxtra.store.jobs import JobRow
 from orxtra.store.store import Store

@@ -23,10 +23,9 @@ from orxtra.loading.subscriptions import Filters, SubscriptionAction, stored_sub
 from orxtra.loading.workflows import load_workflow
 from orxtra.service.dispatch.queue import MAX_ATTEMPTS, MAX_DEPTH, Queue
 from orxtra.spec.template import Lookup, fill
-from orxtra.store.jobs import JobRow, Jobs
+from orxtra.store.jobs import Deliveries, JobRow, Jobs, Notifications, PendingEvent, SubscriptionRow, Subscriptions
 from orxtra.store.principals import Principals
 from orxtra.store.store import Store
-from orxtra.store.subscriptions import Deliveries, Notifications, PendingEvent, SubscriptionRow, Subscriptions
 
 log = logging.getLogger(__name__)
 

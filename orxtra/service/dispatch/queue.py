@@ -16,10 +16,9 @@ from orxtra.core.states import RunState
 from orxtra.engine.tree import create_run
 from orxtra.spec.inputs import bind_inputs
 from orxtra.spec.plan import Plan
-from orxtra.store.jobs import DELIVERY_PREFIX, JobOptions, JobRow, Jobs, JobState
+from orxtra.store.jobs import DELIVERY_PREFIX, Deliveries, JobOptions, JobRow, Jobs, JobState
 from orxtra.store.runs import RunRow
 from orxtra.store.store import Store
-from orxtra.store.subscriptions import Deliveries
 
 log = logging.getLogger(__name__)
 

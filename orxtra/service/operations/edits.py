@@ -17,7 +17,7 @@ from orxtra.files.git.pins import Pins
 from orxtra.files.git.repository import NoRepository, Repository, require_merging
 from orxtra.files.git.uncommitted import Uncommitted
 from orxtra.files.layout import Layout, delete_copies
-from orxtra.store.edits import Edits, EditsRow
+from orxtra.store.changes import Edits, EditsRow
 from orxtra.store.store import Store
 
 TOO_LARGE = f"its uncommitted changes came to more than {MAX_STORED_EDITS_BYTES // MIB} MiB, and were not stored"

@@ -16,7 +16,7 @@ from orxtra.core.states import RunState
 from orxtra.core.summary import RunHeading, RunSummary
 from orxtra.engine.lifecycle import cancel_unowned
 from orxtra.engine.tree import create_run, new_run_id
-from orxtra.execution.processes.leftovers import end_leftovers
+from orxtra.execution.processes.ending import end_leftovers
 from orxtra.loading.workflows import load_stored, load_workflow, reload
 from orxtra.service.operations import summaries
 from orxtra.service.operations.options import Retry, Revision, RunOptions

@@ -22,7 +22,7 @@ from orxtra.engine.run import Run, RunSettings
 from orxtra.engine.runner import drive_run
 from orxtra.execution.executor import Executor
 from orxtra.execution.local import LocalExecutor
-from orxtra.execution.processes.leftovers import end_leftovers
+from orxtra.execution.processes.ending import end_leftovers
 from orxtra.files.attempt.needs import needs_of
 from orxtra.files.layout import Layout
 from orxtra.files.secrets import WorkspaceSecrets
@@ -100,9 +100,7 @@ class Ownership:
             store.spend.settle_lost(row.id)
             if options.reload:
                 by_reload: dict[int, RerunScope] = {}
-                old_root = self._load(stored, executor).root
-                takeover.reconcile(old_root, self._plan.root, by_reload)
-                takeover.keep_reviewed_work(old_root, self._plan.root, by_reload)
+                takeover.reconcile(self._load(stored, executor).root, self._plan.root, by_reload)
                 wanted.update(by_reload | wanted)
                 store.runs.update(row.id, inputs=inputs)
                 store.inbox.withdraw(store.inbox.open_items(run_id=row.id, kind=ItemKind.BUDGET))

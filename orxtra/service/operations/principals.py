@@ -22,9 +22,9 @@ from orxtra.loading.subscriptions import parse_subscription
 from orxtra.service.operations.session import Session, operation
 from orxtra.service.operations.subscriptions import subscribe
 from orxtra.spec.config import load_config
+from orxtra.store.jobs import Subscriptions
 from orxtra.store.principals import Consumer, Principals, Source
 from orxtra.store.store import Store
-from orxtra.store.subscriptions import Subscriptions
 
 ANONYMOUS = Caller("anonymous", Tier.ANONYMOUS)
 

@@ -13,9 +13,9 @@ from orxtra.loading.subscriptions import KINDS, Subscription, checked_against, l
 from orxtra.service.dispatch.queue import workflow_inside
 from orxtra.service.operations.files import validate
 from orxtra.service.operations.session import Session, operation
+from orxtra.store.jobs import Deliveries, Notification, Notifications, SubscriptionRow, Subscriptions
 from orxtra.store.principals import Principals
 from orxtra.store.store import Store
-from orxtra.store.subscriptions import Deliveries, Notification, Notifications, SubscriptionRow, Subscriptions
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,7 +18,7 @@ from orxtra.service.operations.files import WorkflowFile
 from orxtra.service.operations.jobs import Job
 from orxtra.service.operations.principals import caller_for_webhook
 from orxtra.service.operations.subscriptions import SubscriptionEntry
-from orxtra.store.subscriptions import Notification
+from orxtra.store.jobs import Notification
 from orxtra.ui.server.dependencies import (
     Body,
     Connection,
