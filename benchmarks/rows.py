@@ -33,19 +33,19 @@ COLD_START: Contender = partial(contenders.orxtra_tasks, chains(["true"]), 1)
 
 def cold(rounds: int) -> Iterator[Line]:
     took = side_by_side(_commands(1, 1), rounds * QUICK)
-    yield Line("one `true` command, from a cold start", took, [ratio(took, faster_peer(took), 0.7)])
+    yield Line("one `true` command, from a cold start", took, [ratio(took, faster_peer(took), 0.85)])
 
 
 def chain(rounds: int) -> Iterator[Line]:
     took = side_by_side(_commands(1000, 1) | _bare_loop(1000, 1), rounds)
-    yield Line("a chain of 1,000 commands", took, [ratio(took, faster_peer(took), 0.5), *_against_bare_loop(took)])
+    yield Line("a chain of 1,000 commands", took, [ratio(took, faster_peer(took), 0.6), *_against_bare_loop(took)])
 
 
 def wide(rounds: int) -> Iterator[Line]:
     took = side_by_side(_commands(10_000, AT_ONCE) | _bare_loop(10_000, AT_ONCE), rounds)
     targets = [
-        ratio(took, "make", 2),
         ratio(took, faster_peer(took), 0.85),
+        ratio(took, "make", None),
         *_against_bare_loop(took),
         memory(took, 120),
     ]

@@ -3,15 +3,18 @@
     python with_PEER.py commands COUNT AT_ONCE
     python with_PEER.py agents COUNT CLIENT URL
 
-Each prints, as JSON, the result of every command or agent.
+Each prints, as JSON, the result of every command or agent. Import this before the peer, for its setting of `gc`.
 """
 
 import asyncio
+import gc
 import json
 import subprocess
 import sys
 from contextlib import asynccontextmanager
 from pathlib import Path
+
+gc.set_threshold(100_000)  # as orxtra does. It saves LangGraph more than any other way to write the graph
 
 STATE_FILE = "state.db"
 # What orxtra uses for commands. Both peers would otherwise sync the disk at every commit.
@@ -68,3 +71,4 @@ def main(commands, agents) -> None:
     work, count, *rest = sys.argv[1:]
     results = commands(int(count), int(*rest)) if work == "commands" else asyncio.run(with_client(int(count), *rest))
     print(json.dumps(results))
+    gc.freeze()  # as orxtra does

@@ -1,10 +1,12 @@
 """The work in DBOS. Fan-out is a few workflows that each loop over steps, which needs no queue and no polling."""
 
+from steps import OPENING, PRAGMAS, STATE_FILE, main, run_command, run_tool
+
+# isort: split
 import asyncio
 
 import sqlalchemy
 from dbos import DBOS
-from steps import OPENING, PRAGMAS, STATE_FILE, main, run_command, run_tool
 
 
 def launch() -> None:

@@ -1,5 +1,8 @@
 """The work in LangGraph: a loop rather than a node for each task, fan-out in batches, and lists stored as deltas."""
 
+from steps import OPENING, PRAGMAS, STATE_FILE, main, run_command, run_tool
+
+# isort: split
 import asyncio
 import sqlite3
 from itertools import chain
@@ -9,7 +12,6 @@ from langgraph.channels.delta import DeltaChannel
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import END, START, StateGraph
 from langgraph.types import Send
-from steps import OPENING, PRAGMAS, STATE_FILE, main, run_command, run_tool
 
 BATCH = 200  # the time of one step grows faster than its number of tasks
 UNLIMITED = {"recursion_limit": 1_000_000}
