@@ -126,7 +126,8 @@ def orxtra_after(stopped: Path, command: Iterable[str], shows: str, completed: i
 
 def _orxtra_agents(folder: Path, client: str, count: int, turns: int, url: str) -> tuple[Figures, str]:
     agent = {"name": "reader", "category": "default", "system_prompt": "You read files.", "max_steps": turns + 1}
-    model = {"base_url": url} | {"litellm": {"via": "litellm"}, "direct": {"api": "chat"}}.get(client, {})
+    paths = {"direct": {"api": "chat"}, "litellm": {"api": "chat", "via": "litellm"}, "anthropic": {}}
+    model = {"base_url": url} | paths[client]
     model_id = "anthropic/claude-sonnet-5-5" if client == "anthropic" else "openai/gpt-6-luna"
     write_agent(folder, {"agent": agent, "tools": {"allow": ["read"]}}, model_id, model)
     task = {"name": "read", "for_each": list(range(count)), "agent": "reader", "task_prompt": "Read the files."}

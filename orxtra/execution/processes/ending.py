@@ -69,6 +69,8 @@ def ending(sessions: Collection[int], grace: float) -> Generator[float, None, No
                 yield pause
                 pause = min(pause * 2, 0.1)
                 groups = _groups(sessions)
+                if number == signal.SIGKILL:  # a group may have been made just before the signal
+                    _signal(groups, number)
             if not groups:
                 return
     except GeneratorExit:
