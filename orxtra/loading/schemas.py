@@ -12,7 +12,7 @@ from orxtra.core.data import Json
 from orxtra.core.errors import Problem, Refused
 from orxtra.loading.hints import any_task, workflow_table
 from orxtra.loading.subscriptions import SubscriptionFile, load_subscription
-from orxtra.loading.warnings import WorstCase, about_agents, warnings, worded
+from orxtra.loading.warnings import WorstCase, warnings, worded
 from orxtra.loading.workflows import WORKFLOW_KEYS, WorkflowFile, load_workflow
 from orxtra.spec.agents import AgentSpec, ModelSpec
 from orxtra.spec.config import CONFIG_FILE, Config
@@ -20,8 +20,10 @@ from orxtra.spec.files import SourceFiles, name_of_given
 from orxtra.spec.inputs import InputSpec
 from orxtra.spec.keys import validated
 from orxtra.spec.library import AgentFile, CategoriesFile, Library, Models, RepliesFile, TeamFile
-from orxtra.spec.plan import Plan, members, python_targets, python_targets_of_agents, with_their_teams
+from orxtra.spec.plan import Plan, members, walk, with_their_teams
 from orxtra.spec.report import SourceLocation
+from orxtra.spec.task_spec import STAGES
+from orxtra.spec.toml import KeyPath
 from orxtra.spec.values import FileShape
 
 _SHAPES: dict[str, type[BaseModel]] = {
@@ -50,7 +52,7 @@ class LoadedFile:
     plan: Plan | None = None
     models: list[ModelSpec] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
-    python_targets: dict[str, SourceLocation | None] = field(default_factory=dict)
+    python_targets: dict[str, SourceLocation | None] = field(default_factory=dict)  # and where each is first named
 
 
 def json_schema(kind: str) -> dict[str, Json]:
@@ -82,41 +84,42 @@ def load_file(path: Path, workspace: Path, worst_case: WorstCase | None = None) 
         raise files.report.refusal()
     by_table = next((kind for table, kind in _KIND_BY_TABLE.items() if table in top.value), None)
     kind = by_table or _KIND_BY_NAME.get(path.name) or _KIND_BY_NAME.get(path.parent.name, "workflow")
-    if kind == "workflow":
-        plan = load_workflow(path, workspace)
-        return LoadedFile(
-            kind=kind,
-            plan=plan,
-            models=_models_of(plan.agents),
-            warnings=warnings(plan, worst_case),
-            python_targets=python_targets(plan),
-        )
     if kind == "subscription":
         actions = load_subscription(path, workspace).actions
         scripts = {each.script: each.location.at("script") for each in actions if each.script}
         return LoadedFile(kind=kind, python_targets=dict(scripts))
-    agents = with_their_teams(_agents_in(kind, name, top, files))
-    models = Models(files, name).all_categories() if kind == "categories" else _models_of(agents)
+    plan = load_workflow(path, workspace) if kind == "workflow" else None
+    agents = plan.agents if plan else with_their_teams(_agents_in(kind, name, top, files))
+    models = [model for agent in agents for model in agent.models]
+    models += Models(files, name).all_categories(top) if kind == "categories" else ()
     files.report.refuse_if_wrong()
-    return LoadedFile(
-        kind=kind,
-        models=models,
-        warnings=worded([*files.report.load_warnings, *about_agents(agents)]),
-        python_targets=python_targets_of_agents(agents),
-    )
-
-
-def _models_of(agents: Iterable[AgentSpec]) -> list[ModelSpec]:
-    return [model for agent in agents for model in agent.models]
+    found = warnings(plan, worst_case) if plan else worded(files.report.load_warnings, agents)
+    return LoadedFile(kind=kind, plan=plan, models=models, warnings=found, python_targets=_python_targets(plan, agents))
 
 
 def _agents_in(kind: str, file: str, top: SourceLocation, files: SourceFiles) -> list[AgentSpec]:
     folder, name = posixpath.split(file.removesuffix(".toml"))
+    library = Library(files, folder)
+    library.given[kind, name] = file
     if kind == "agent":
-        agent = Library(files, folder).agent_in(name, top)
-        return [agent] if agent else []
+        return [*filter(None, [library.agent(name, top)])]
     if kind == "team":
-        return members(Library(files, folder).team_in(name, top))
-    if kind != "categories":
-        validated(_SHAPES[kind], top)
+        return members(library.team(name, top))
+    validated(_SHAPES[kind], top)
     return []
+
+
+def _python_targets(plan: Plan | None, agents: Iterable[AgentSpec]) -> dict[str, SourceLocation | None]:
+    """Every `module:function`, and where it is first named."""
+    named: list[tuple[str | None, SourceLocation | None, KeyPath]] = []
+    for task in walk(plan.root) if plan else ():
+        named.append((task.action.target, task.location, (task.action.kind,)))
+        named += ((it.target, task.location, (stage, it.kind)) for stage in STAGES for it in getattr(task, stage))
+    for agent in agents:
+        named += ((target, agent.location, ("agent", "validators")) for target in agent.validators)
+        named += ((target, agent.location, ("tools", "python", name)) for name, target in agent.tools.python.items())
+    targets: dict[str, SourceLocation | None] = {}
+    for target, top, keys in named:
+        if target:
+            targets.setdefault(target, top and top.at(*keys))
+    return targets

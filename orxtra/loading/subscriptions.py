@@ -117,14 +117,10 @@ class Subscription:
 
     def as_json(self) -> dict[str, Json]:
         """What is stored: the file's tables, with paths from the workspace."""
-        tables = [
-            {
-                name: _as_written(each)
-                for name, each in (table | {"workflow": action.workflow}).items()
-                if each is not None
-            }
-            for table, action in zip(SubscriptionFile.model_validate(self.top.value).actions, self.actions, strict=True)
-        ]
+        tables = []
+        for table, action in zip(SubscriptionFile.model_validate(self.top.value).actions, self.actions, strict=True):
+            written = table | {"workflow": action.workflow}
+            tables.append({name: _as_written(each) for name, each in written.items() if each is not None})
         return {"format_version": 1, "subscription": _as_written(self.filters), "actions": tables}
 
 
@@ -204,12 +200,8 @@ def _checked_fields(parsed: Parsed, location: SourceLocation) -> Parsed:
 
 
 def _check_field(reference: Reference, location: SourceLocation) -> None:
-    fields = list(reference.fields)
+    fields, written = list(reference.fields), reference.written
     if reference.name == "events" and not fields.pop(0).isdecimal():
-        location.error(
-            f"{reference.written}: {{events}} is an array, so a position comes first, as in {{events.0.type}}"
-        )
+        location.error(f"{written}: {{events}} is an array, so a position comes first, as in {{events.0.type}}")
     elif fields and fields[0] not in EVENT_FIELDS:
-        location.error(
-            f"{reference.written}: an event has no {fields[0]!r}{location.suggestion(fields[0], EVENT_FIELDS)}"
-        )
+        location.error(f"{written}: an event has no {fields[0]!r}{location.suggestion(fields[0], EVENT_FIELDS)}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from pydantic import ValidationError
@@ -10,10 +10,11 @@ from pydantic import ValidationError
 from orxtra.kinds.group import RunGroup
 from orxtra.loading import catalog
 from orxtra.spec.context import Context, Settings, TaskTable
-from orxtra.spec.keys import REQUIRED, Key, validated, values_of
+from orxtra.spec.keys import Key, validated, values_of
 from orxtra.spec.placeholders import NameScope
-from orxtra.spec.report import SourceLocation
-from orxtra.spec.task_spec import KEYS, STAGES, Check, Isolation, TaskSpec
+from orxtra.spec.report import ErrorReport, SourceLocation
+from orxtra.spec.task_spec import KEYS, STAGES, Action, Check, Isolation, TaskSpec
+from orxtra.spec.toml import KeyPath
 
 _SETTINGS = frozenset(name for name, key in KEYS.items() if key.field) - {"name"}
 _INHERITED = frozenset(name for name, key in KEYS.items() if key.inherited)
@@ -24,24 +25,23 @@ _BROKEN = RunGroup()
 
 
 def read_task(location: SourceLocation, scope: NameScope, context: Context, previous: str | None) -> TaskSpec:
-    named = [key for key in location.value if key in catalog.TASK_KINDS]
-    if "best_of" in named and "agent" in named:  # there it is a key of the other
-        named.remove("agent")
-    keys = _keys_with(named[0]) if len(named) == 1 else KEYS
-    values = checked_values(location.value, keys)
+    written = location.value
+    kind, keys, errors = _kind_of(tuple(written))
+    values = checked_values(written, keys)
     if not values or "name" not in values:
         from orxtra.loading.hints import any_task
 
-        values = values_of(right) if (right := validated(any_task(), location)) else {}
-    kind = _kind_among(named, location)
+        values = values_of(validated(any_task(), location))
+    for steps, message in errors:
+        location.at(*steps).error(message)
     if not values:
         return TaskSpec(name=scope.name, action=_BROKEN)
     assert scope.siblings
     name, depends_on, items = values["name"], scope.siblings.depends_on[scope.name], values.get("for_each")
-    has_items = "for_each" in location.value
+    has_items = "for_each" in written
     own_scope = scope.item(is_row=isinstance(items, dict) and "csv" in items) if has_items else scope
     table = TaskTable(location, own_scope, values, context=context_inside(values, location, context), previous=previous)
-    action = (kind and values.keys() >= set(_required(kind)) and catalog.task_kind(kind).read(table)) or _BROKEN
+    action = (kind and values.keys() >= set(kind.required_keys()) and kind.read(table)) or _BROKEN
     settings = read_settings(table, keys, action.children, leave_out=_OF_THE_WHOLE if has_items else ())
     if action.has_tries:
         action = _with_tries(action, table, keys)
@@ -68,7 +68,7 @@ def checked_values(written: Mapping[str, Any], keys: Mapping[str, Key]) -> dict[
     """Checks only the keys that are there, so that no other kind is imported. None if anything is wrong."""
     try:
         values = {name: keys[name].validate(value) for name, value in written.items()}
-        for stage in values.keys() & STAGES:
+        for stage in filter(values.get, STAGES):
             values[stage] = {name: _check_key(name).validate(value) for name, value in values[stage].items()}
     except (KeyError, ValidationError):
         return None
@@ -85,38 +85,29 @@ def _check_key(name: str) -> Key:
     return Key(catalog.check_kind(name).written_as())
 
 
-@cache
-def _required(kind: str) -> list[str]:
-    return [name for name, key in catalog.task_kind(kind).written_keys().items() if key.default is REQUIRED]
+@lru_cache(maxsize=256)
+def _kind_of(written: tuple[str, ...]) -> tuple[type[Action] | None, dict[str, Key], list[tuple[KeyPath, str]]]:
+    """The kind of a task with these keys, all keys that it may have, and what is wrong with the choice of them.
 
-
-def _kind_among(named: list[str], task: SourceLocation) -> str | None:
-    """Judged by the keys as written, so that a wrong value is not also reported as a missing one."""
-    if len(named) != 1:
-        _report_kinds(named, task)
-        return None
-    kind, written, own = named[0], task.value, _keys_with(named[0])
-    for key in written:
-        partners = (
-            own[key].only_with if key in own else [each for each in catalog.TASK_KINDS if key in _keys_with(each)]
-        )
-        if partners and not any(other in written for other in partners):
-            task.at(key).error(f"`{key}` goes only with {_either(partners)}, and this task has `{kind}`")
-    for key in (*_required(kind), *catalog.task_kind(kind).needs):
-        if key not in written:
-            task.at(kind).error(f"`{kind}` needs `{key}`")
-    return kind
-
-
-def _report_kinds(names: list[str], task: SourceLocation) -> None:
-    if names:
-        listed = " and ".join(f"`{name}`" for name in names)
-        task.at(names[1]).error(f"a task has exactly one kind, but this one has {listed}")
-        return
+    Judged by the keys as written, so that a wrong value is not also reported as a missing one.
+    """
     kinds = catalog.TASK_KINDS
-    unknown = set(task.value).difference(*map(_keys_with, kinds))
-    if not any(task.document.report.near_miss(key, kinds) for key in unknown):  # else that key's error says it all
-        task.error(f"it does nothing: give it one of {_either(kinds)}")
+    named = [key for key in written if key in kinds and not (key == "agent" and "best_of" in written)]
+    if named[1:]:
+        listed = " and ".join(f"`{name}`" for name in named)
+        return None, KEYS, [((named[1],), f"a task has exactly one kind, but this one has {listed}")]
+    if not named:
+        unknown = set(written).difference(*map(_keys_with, kinds))
+        misspelt = any(ErrorReport().near_miss(key, kinds) for key in unknown)  # then that key's error says it all
+        return None, KEYS, [] if misspelt else [((), f"it does nothing: give it one of {_either(kinds)}")]
+    name, errors = named[0], list[tuple[KeyPath, str]]()
+    kind, own = catalog.task_kind(name), _keys_with(name)
+    for key in written:
+        partners = own[key].only_with if key in own else [each for each in kinds if key in _keys_with(each)]
+        if partners and not any(other in written for other in partners):
+            errors.append(((key,), f"`{key}` goes only with {_either(partners)}, and this task has `{name}`"))
+    missing = [key for key in (*kind.required_keys(), *kind.needs) if key not in written]
+    return kind, own, errors + [((name,), f"`{name}` needs `{key}`") for key in missing]
 
 
 def _either(keys: Sequence[str]) -> str:
@@ -126,9 +117,9 @@ def _either(keys: Sequence[str]) -> str:
 
 def context_inside(values: Mapping[str, Any], location: SourceLocation, context: Context) -> Context:
     """The context for a task and all that is inside it."""
-    own = {name: values[name] for name in values.keys() & _INHERITED}
-    if not own and "team" not in values:
+    if _INHERITED.isdisjoint(values) and "team" not in values:
         return context
+    own = {name: values[name] for name in values.keys() & _INHERITED}
     team = context.library.team(values["team"], location.at("team")) if "team" in values else context.team
     return replace(context, inherited=tuple(sorted((dict(context.inherited) | own).items())), team=team)
 
@@ -140,7 +131,7 @@ def read_settings(
     values, settings = table.values, dict(table.context.inherited)
     for name in values:
         if name in _SETTINGS and name not in leave_out:
-            seen = replace(table, scope=table.scope.after_work(children)) if name in ("postchecks", "commit") else table
+            seen = table.inside(scope=table.scope.after_work(children)) if name in ("postchecks", "commit") else table
             settings[name] = (
                 _checks(values[name], seen.inside(name)) if name in STAGES else KEYS[name].parsed(name, seen)
             )
@@ -153,12 +144,16 @@ def read_settings(
         from orxtra.checks.schema import SchemaCheck  # jsonschema is slow to import
 
         settings["postchecks"] = (*settings.get("postchecks", ()), SchemaCheck.read(table))
-    settings = _combined(settings, table.called_settings)
+    for name, of_file in table.called_settings.items():  # a task that runs a workflow file has two sets of keys
+        combine = KEYS[name].combine if name in settings else None
+        settings[name] = combine(settings[name], of_file) if combine else settings.get(name, of_file)
     for name in ("commit", "branch", "best_of"):
         if (name in settings or name in values) and not settings.setdefault("isolate", Isolation()):
             table.at(name).error(f"`{name}` needs `isolate`: only in a copy is a change known to be the task's own")
     taken: set[str] = set()
-    return settings | {stage: _arranged(settings[stage], taken) for stage in STAGES if stage in settings}
+    for stage in filter(settings.get, STAGES):
+        settings[stage] = _arranged(settings[stage], taken)
+    return settings
 
 
 def _checks(written: Any, table: TaskTable) -> tuple[Check, ...]:
@@ -169,15 +164,6 @@ def _checks(written: Any, table: TaskTable) -> tuple[Check, ...]:
         for index, each in enumerate(entries)
     )
     return tuple(filter(None, checks))
-
-
-def _combined(task: Settings, file: Settings) -> Settings:
-    """A task that runs a workflow file is one group with two sets of keys."""
-    both = file | task
-    for name in file.keys() & task.keys():
-        if combine := KEYS[name].combine:
-            both[name] = combine(task[name], file[name])
-    return both
 
 
 def _arranged(checks: Sequence[Any], taken: set[str]) -> tuple[Check, ...]:

@@ -11,12 +11,14 @@ from orxtra.spec.agents import AgentSpec
 from orxtra.spec.plan import Plan, agents_of, graph_of, inside, walk
 from orxtra.spec.report import SourceLocation, in_reading_order
 from orxtra.spec.shell import SHELLS
-from orxtra.spec.task_spec import RESERVING_POLICIES, BudgetPolicy, TaskSpec
+from orxtra.spec.task_spec import RESERVING_POLICIES, STAGES, BudgetPolicy, TaskSpec
 from orxtra.spec.template import CommandLine, Reference, Template
 
 LoadWarning: TypeAlias = tuple[SourceLocation, str]
 WorstCase: TypeAlias = Callable[[AgentSpec], Decimal | None]
 """What an agent's smallest request reserves. Prices are known only above this layer."""
+
+BECOMES_CODE = "a placeholder is part of the script that `-c` runs, so its value can become shell code; use `env`"
 
 
 def warnings(plan: Plan, worst_case: WorstCase | None = None) -> list[Problem]:
@@ -27,17 +29,13 @@ def warnings(plan: Plan, worst_case: WorstCase | None = None) -> list[Problem]:
         if task.location:
             load_warnings += [(task.location.at(key), message) for key, message in _about(task)]
     load_warnings += _unprotected(plan.root, frozenset())
-    return worded([*load_warnings, *about_agents(plan.agents)])
+    return worded(load_warnings, plan.agents)
 
 
-def about_agents(agents: Iterable[AgentSpec]) -> Iterator[LoadWarning]:
-    for agent in agents:
-        if agent.location:
-            yield from ((agent.location.at("tools", key), message) for key, message in _about_tools(agent))
-
-
-def worded(load_warnings: Iterable[LoadWarning]) -> list[Problem]:
-    return in_reading_order([location.problem(message) for location, message in load_warnings])
+def worded(load_warnings: Iterable[LoadWarning], agents: Iterable[AgentSpec]) -> list[Problem]:
+    """With the warnings about these agents."""
+    tools = (each for agent in agents for each in _about_tools(agent))
+    return in_reading_order([location.problem(message) for location, message in (*load_warnings, *tools)])
 
 
 def _about(task: TaskSpec) -> Iterator[tuple[str, str]]:
@@ -53,12 +51,10 @@ def _about(task: TaskSpec) -> Iterator[tuple[str, str]]:
     yield from task.action.warnings(task)
     if task.grace is not None and task.budget_policy not in (None, "timeout_grace"):
         yield "grace", '`grace` has no effect unless budget_policy = "timeout_grace"'
-    for key, command in _commands(task):
-        if _is_handed_to_a_shell(command):
-            yield (
-                key,
-                "a placeholder is part of the script that `-c` runs, so its value can become shell code; use `env`",
-            )
+    checked = [(stage, check.run) for stage in STAGES for check in getattr(task, stage) if not check.runs_tests]
+    for key, command in [("command", task.action.command), *checked]:
+        if command and _is_handed_to_a_shell(command):
+            yield key, BECOMES_CODE
 
 
 def _too_small(task: TaskSpec, policy: BudgetPolicy | None, worst_case: WorstCase) -> Iterator[LoadWarning]:
@@ -85,13 +81,6 @@ def _is_metered(task: TaskSpec) -> bool:
     return bool(has_agent or task.action.cost or (task.team and task.team.overseer))
 
 
-def _commands(task: TaskSpec) -> Iterator[tuple[str, CommandLine]]:
-    if task.action.command:
-        yield "command", task.action.command
-    for key, checks in (("prechecks", task.prechecks), ("postchecks", task.postchecks)):
-        yield from ((key, check.run) for check in checks if check.run and not check.runs_tests)
-
-
 def _is_handed_to_a_shell(command: CommandLine) -> bool:
     match [word.parts for word in command.argv]:
         case [(str(program),), ("-c",), script, *_] if program in SHELLS:
@@ -99,19 +88,15 @@ def _is_handed_to_a_shell(command: CommandLine) -> bool:
     return False
 
 
-def _about_tools(agent: AgentSpec) -> Iterator[tuple[str, str]]:
+def _about_tools(agent: AgentSpec) -> Iterator[LoadWarning]:
     tools = agent.tools
-    if any("*" in pattern for pattern in tools.allow):
+    if not agent.location or any("*" in pattern for pattern in tools.allow):
         return
-    wanted = {
-        "approve": [name for name in tools.approve if "*" not in name and name != "end_task"],
-        "python": list(tools.python),
-        "commands": ["shell"] if tools.commands else [],
-    }
-    for key, names in wanted.items():
-        yield from (
-            (key, f"`{key}` concerns {name!r}, which is not in `allow`") for name in names if name not in tools.allow
-        )
+    wanted = [("approve", name) for name in tools.approve if "*" not in name and name != "end_task"]
+    wanted += [("python", name) for name in tools.python] + [("commands", "shell")] * bool(tools.commands)
+    for key, name in wanted:
+        if name not in tools.allow:
+            yield agent.location.at("tools", key), f"`{key}` concerns {name!r}, which is not in `allow`"
 
 
 def _unprotected(task: TaskSpec, inherited: frozenset[Template]) -> Iterator[LoadWarning]:

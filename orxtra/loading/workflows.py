@@ -91,7 +91,8 @@ def _load(files: SourceFiles, entry: str, rehearsal: str | None) -> Plan:
     if not top or not workflow:
         raise files.report.refusal()
     root = TaskSpec(name=workflow.name, action=workflow.group, location=top.at("workflow"), **workflow.settings)
-    _check_isolation(root)
+    for task in walk(root):
+        _check_isolation(task, task.location or top)
     files.report.refuse_if_wrong()
     return Plan(
         name=workflow.name,
@@ -131,18 +132,17 @@ def _named_workflow(written: str, location: SourceLocation, outer: Context) -> B
 
 
 def _read_workflow(top: SourceLocation, context: Context) -> BuiltWorkflow | None:
-    if other := next(
-        (key for key in ("agent", "team", "categories", "replies", "subscription") if key in top.value), None
-    ):
-        top.at(other).error(f"this is not a workflow file: it has `{other}` at its top level")
-        return None
+    for other in ("agent", "team", "categories", "replies", "subscription"):
+        if other in top.value:
+            top.at(other).error(f"this is not a workflow file: it has `{other}` at its top level")
+            return None
     file = validated(WorkflowFile, top)
     assert file, "it has no required key"
     location = top.at("workflow")
     if (values := checked_values(file.workflow or {}, WORKFLOW_KEYS)) is None:
         from orxtra.loading.hints import workflow_table
 
-        values = values_of(right) if (right := validated(workflow_table(WORKFLOW_KEYS), location)) else {}
+        values = values_of(validated(workflow_table(WORKFLOW_KEYS), location))
     inputs = {name: _input(name, top.at("inputs", name)) for name in file.inputs or {}}
     if "tasks" not in top.value:
         top.error("the workflow has no tasks: add one under [[tasks]]")
@@ -165,27 +165,25 @@ def _input(name: str, location: SourceLocation) -> InputSpec:
         misplaced = "; if it is meant for [workflow], move it above the header" if name in WORKFLOW_KEYS else ""
         location.error(f"the input {name!r} must be a table, such as {name} = {{ default = … }}{misplaced}")
         return InputSpec(default="")
-    right = validated(InputSpec.shape(), location)
-    return InputSpec.read(WrittenTable(location, NameScope(), values_of(right) if right else {})) or InputSpec()
+    values = values_of(validated(InputSpec.shape(), location))
+    return InputSpec.read(WrittenTable(location, NameScope(), values)) or InputSpec()
 
 
-def _check_isolation(root: TaskSpec) -> None:
+def _check_isolation(task: TaskSpec, location: SourceLocation) -> None:
     """Checked on the whole plan, since a task and the file that it calls may each give one of the two keys."""
-    for task in walk(root):
-        for inner in walk(task) if task.isolate else ():
-            if inner is not task and (inner.branch or inner.commit) and inner.location:
-                name = "branch" if inner.branch else "commit"
-                inner.location.at(name).error(
-                    f"`{name}` cannot stand inside {task.name!r}, which is isolated and lands whole: move it there"
-                )
-        if task.pull_request and not task.branch and task.location:
-            task.location.at("pull_request").error('`pull_request` needs `branch`, such as branch = "agent/fix"')
-        if task.branch and (task.sources or task.generates) and task.location:
-            task.location.at("branch").error(
-                "`sources` and `generates` look at your files, which a task with `branch` never changes: remove them"
+    for inner in walk(task) if task.isolate else ():
+        if inner is not task and (inner.branch or inner.commit) and inner.location:
+            name = "branch" if inner.branch else "commit"
+            inner.location.at(name).error(
+                f"`{name}` cannot stand inside {task.name!r}, which is isolated and lands whole: move it there"
             )
-        hides = any(check.hidden for check in task.postchecks)
-        if hides and not task.isolate and task.location:
-            task.location.at("postchecks", "tests").error(
-                "`hidden` needs `isolate = true` on the same task: only a copy can be without those files"
-            )
+    if task.pull_request and not task.branch:
+        location.at("pull_request").error('`pull_request` needs `branch`, such as branch = "agent/fix"')
+    if task.branch and (task.sources or task.generates):
+        location.at("branch").error(
+            "`sources` and `generates` look at your files, which a task with `branch` never changes: remove them"
+        )
+    if task.postchecks and not task.isolate and any(check.hidden for check in task.postchecks):
+        location.at("postchecks", "tests").error(
+            "`hidden` needs `isolate = true` on the same task: only a copy can be without those files"
+        )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import MISSING, fields, is_dataclass, replace
+from functools import cache
 from typing import Any
 
 from orxtra.spec.agents import AgentSpec, ModelSpec, TeamSpec
@@ -54,9 +55,14 @@ def comparable(value: object, ignored: frozenset[str] = _IGNORED) -> object:
         case _ if is_dataclass(value):
             # By names, and without what is left at its default, so that a cache outlives a new key or a moved class.
             kept = {name: getattr(value, name) for name in _compared(value, ignored)}
-            own = {name: each for name, each in kept.items() if each != getattr(type(value), name, MISSING)}
+            own = {name: each for name, each in kept.items() if each != _defaults(value.__class__)[name]}
             return type(value).__name__, comparable(own, ignored)
     return value
+
+
+@cache
+def _defaults(kind: Any) -> dict[str, object]:
+    return {it.name: getattr(kind, it.name, MISSING) if it.default is MISSING else it.default for it in fields(kind)}
 
 
 def _compared(value: Any, ignored: frozenset[str]) -> list[str]:

@@ -70,10 +70,14 @@ class Context:
         return self.depth < MAX_NESTING
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(slots=True)
 class TaskTable(WrittenTable):
     """A table of a workflow file."""
 
-    context: Context
+    context: Context = field(kw_only=True)
     previous: str | None = None  # the task before this one in a sequential group
     called_settings: Settings = field(default_factory=dict)  # those of the workflow file that the task runs
+
+    def inside(self, *steps: str | int, scope: NameScope | None = None, values: Any = None) -> "TaskTable":
+        location, values = self.location.at(*steps), self.values if values is None else values
+        return TaskTable(location, scope or self.scope, values, self.previous, context=self.context)

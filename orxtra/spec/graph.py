@@ -104,16 +104,15 @@ def sibling_graph(tasks: SourceLocation, *, sequential: bool = False) -> tuple[G
     Values of the wrong type are passed over: reading the task reports them.
     """
     locations = []
+    by_name: dict[str, SourceLocation] = {}
     for index, table in enumerate(tasks.value):
         location = tasks.at(index)
-        if isinstance(table, dict):
-            locations.append(location.in_task(written_name(location)))
-        else:
+        if not isinstance(table, dict):
             location.error(f"each task must be a table, not {table!r}")
-
-    by_name: dict[str, SourceLocation] = {}
-    for location in locations:
-        if by_name.setdefault(written_name(location), location) is not location:
+            continue
+        name = written_name(location)
+        locations.append(location := location.in_task(name))
+        if by_name.setdefault(name, location) is not location:
             location.at("name").error("this name is used twice among its siblings")
 
     depends_on: dict[str, tuple[str, ...]] = {}
@@ -138,11 +137,9 @@ def known_dependencies(task: SourceLocation, siblings: Collection[str]) -> list[
     written = task.value.get("depends_on", [])
     known = []
     for index, name in enumerate(written if isinstance(written, list) else [written]):
-        if not isinstance(name, str):
-            continue
-        if name in siblings:
+        if isinstance(name, str) and name in siblings:
             known.append(name)
-        else:
+        elif isinstance(name, str):
             advice = '; several are written ["a", "b"]' if "," in name else task.suggestion(name, siblings)
             task.at("depends_on", index).error(f"it depends on {name!r}, which is not one of its siblings{advice}")
     return known

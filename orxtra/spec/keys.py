@@ -38,8 +38,8 @@ class WrittenTable:
     def at(self, *steps: str | int) -> SourceLocation:
         return self.location.at(*steps)
 
-    def inside(self, *steps: str | int, **changes: Any) -> Self:
-        return replace(self, location=self.at(*steps), **changes)
+    def inside(self, *steps: str | int, scope: NameScope | None = None, values: Any = None) -> "WrittenTable":
+        return WrittenTable(self.location.at(*steps), scope or self.scope, self.values if values is None else values)
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Key:
     @cached_property
     def validate(self) -> Callable[[Json], Any]:
         """Checks one value by itself. Raises `ValidationError`."""
-        return TypeAdapter(self.shape | None, config={"strict": True}).validate_python
+        return TypeAdapter(self.shape | None, config={"strict": True}).validator.validate_python
 
     def parsed(self, name: str, table: WrittenTable) -> Any:
         value = table.values[name]
@@ -102,15 +102,13 @@ class Declared:
     def from_keys(cls, table: WrittenTable, **given: Any) -> Self | None:
         """Parse each written key into its field, unless that is `given`."""
         keys = cls.written_keys()
-        parsed = {
-            into: keys[name].parsed(name, table)
-            for name in table.values
-            if name in keys and (into := keys[name].field) and into not in given
-        }
-        values = parsed | given
-        if any(each.default is REQUIRED and each.field and values.get(each.field) is None for each in keys.values()):
-            return None
-        return cls(**values)
+        for name in table.values:
+            if name in keys and (into := keys[name].field) and into not in given:
+                given[into] = keys[name].parsed(name, table)
+        for name in cls.required_keys():
+            if (into := keys[name].field) and given.get(into) is None:
+                return None
+        return cls(**given)
 
     @classmethod
     @cache
@@ -118,6 +116,11 @@ class Declared:
         own: list[Field[Any]] = [each for each in fields(cls) if each.metadata] if is_dataclass(cls) else []
         keys = {each.metadata["name"] or each.name: replace(each.metadata["key"], field=each.name) for each in own}
         return keys | cls.other_keys
+
+    @classmethod
+    @cache
+    def required_keys(cls) -> tuple[str, ...]:
+        return tuple(name for name, each in cls.written_keys().items() if each.default is REQUIRED)
 
     @classmethod
     @cache
@@ -145,9 +148,9 @@ def make_shape(name: str, keys: Mapping[str, Key], advice: dict[str, str]) -> ty
     return shape
 
 
-def values_of(checked: BaseModel) -> dict[str, Any]:
+def values_of(checked: BaseModel | None) -> dict[str, Any]:
     """The keys that were written."""
-    return {name: value for name, value in checked if name in checked.model_fields_set}
+    return {name: value for name, value in checked if name in checked.model_fields_set} if checked else {}
 
 
 # Parsers.
@@ -183,7 +186,7 @@ def list_of(parse: Parser) -> Parser:
 def _as_objects(value: Any, table: WrittenTable) -> Any:
     """The parser of a key that names none: an array becomes a tuple, and a declared table its object."""
     if isinstance(value, Written):
-        return value.declared.read(replace(table, values=value))
+        return value.declared.read(table.inside(values=value))
     return list_of(_as_objects)(value, table) if isinstance(value, list) else value
 
 
@@ -255,18 +258,11 @@ def _unknown_key(keys: Sequence[str], shapes: list[type[BaseModel]], location: S
     message = f"unknown key {key!r}" + (f" in `{'.'.join(tables)}`" if tables else "")
     if advice := getattr(own, "advice", {}).get(key):
         return f"{message}: {advice}"
-    if (
-        location.document.file
-        and header
-        and (key == "format_version" or any(key in each.model_fields for each in outer))
-    ):
+    is_outer = key == "format_version" or any(key in each.model_fields for each in outer)
+    if is_outer and header and location.document.file:
         return f"{message}: it fell under [{header}], so move it above the header"
-    for table, info in shapes[0].model_fields.items():
-        if (
-            issubclass(shapes[0], FileShape)
-            and (inner := _shape_in(info.rebuild_annotation()))
-            and key in inner.model_fields
-        ):
+    for table in shapes[0].model_fields if issubclass(shapes[0], FileShape) else ():
+        if any(key in inner.model_fields for inner in _shapes_along(shapes[0], [table])[1:]):
             return f"{message}: it belongs under [{table}]"
     return message + location.suggestion(key, own.model_fields)
 

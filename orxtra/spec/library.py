@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from orxtra.spec.agents import (
     SCRIPTED,
@@ -25,7 +25,7 @@ from orxtra.spec.harnesses import TOOL_KINDS, Harness, harness_names, named_harn
 from orxtra.spec.keys import Declared, Written, WrittenTable, command, valid_part, validated, values_of, words
 from orxtra.spec.placeholders import NameScope, insert_includes
 from orxtra.spec.report import Document, SourceLocation
-from orxtra.spec.values import CommandText, FileShape, Name, one_or_many
+from orxtra.spec.values import CommandText, FileShape, ModelId, Name, one_or_many
 
 HARNESS_MAX_TOKENS = 32_000  # what these programs ask for by themselves
 BUILT_IN_ONLY = {
@@ -33,16 +33,6 @@ BUILT_IN_ONLY = {
     "tools": {"commands", "secret_files", "python", "mcp"},
 }
 GATEWAY_ONLY = {"max_steps", "token_budget", "max_tokens"}
-
-
-def _model_id(text: str) -> str:
-    provider, _, name = text.partition("/")
-    if not provider or not name or text != text.strip():
-        raise ValueError(f'{text!r} is not provider/model, such as "openai/gpt-5.4-mini"')
-    return text
-
-
-ModelId = Annotated[str, AfterValidator(_model_id)]
 
 
 class AgentFile(FileShape):
@@ -76,8 +66,11 @@ class Library:
         self._folders = list(dict.fromkeys([folder or ".", files.join(folder, "../"), "."]))
         self._agents: dict[str, AgentSpec | None] = {}
         self._teams: dict[str, TeamSpec] = {}
+        self.given: dict[tuple[str, str], str] = {}  # by kind and name, the files that are not to be looked for
         self._unfilled: list[tuple[TeamSpec, WrittenTable]] = []
-        self.models = Models(files, self._categories_file(), rehearsal)
+        # The workspace's own comes before one from outside, which would choose where the user's code is sent.
+        categories = filter(files.exists, sorted(self._paths("categories.toml"), key=_is_outside))
+        self.models = Models(files, next(categories, None), rehearsal)
 
     def agent(self, name: str, named_at: SourceLocation) -> AgentSpec | None:
         agent = self._agent(name, named_at)
@@ -87,17 +80,6 @@ class Library:
     def team(self, name: str, named_at: SourceLocation) -> TeamSpec:
         """One that is missing or wrong has no agents."""
         team = self._team(name, named_at) or TeamSpec(name=name)
-        self._fill_teams()
-        return team
-
-    def agent_in(self, name: str, top: SourceLocation) -> AgentSpec | None:
-        """For a file that is read by its path, and not looked up."""
-        agent = self._read_agent(name, top)
-        self._fill_teams()
-        return agent
-
-    def team_in(self, name: str, top: SourceLocation) -> TeamSpec:
-        team = self._teams[name] = self._read_team(name, top)
         self._fill_teams()
         return team
 
@@ -174,26 +156,21 @@ class Library:
     def _table(self, declared: type[Declared], top: SourceLocation, name: str) -> WrittenTable:
         """With the keys that are right, so that a wrong one hides no other error. None, if it lacks a required one."""
         part = valid_part(declared.shape(), top.value.get(name, {}))
-        return WrittenTable(top.at(name), NameScope(files=self._files), values_of(part) if part else {})
+        return WrittenTable(top.at(name), NameScope(files=self._files), values_of(part))
 
     def _find(self, kind: str, name: str, named_at: SourceLocation) -> SourceLocation | None:
-        if file := self._first(f"{kind}s/{name}.toml"):
-            return self._files.toml(file, named_at)
-        folders = [self._files.join(folder, f"{kind}s") for folder in self._folders]
+        for file in (self.given.get((kind, name)), *self._paths(f"{kind}s/{name}.toml")):
+            if file and self._files.exists(file):
+                return self._files.toml(file, named_at)
+        folders = self._paths(f"{kind}s")
         known = {each[:-5] for folder in folders for each in self._files.names_in(folder) if each.endswith(".toml")}
         searched = " or ".join(f"{folder}/" for folder in folders if not is_generated(folder))
-        named_at.error(
-            f"unknown {kind} {name!r}: there is no {name}.toml in {searched}{named_at.suggestion(name, known)}"
-        )
+        advice = named_at.suggestion(name, known)
+        named_at.error(f"unknown {kind} {name!r}: there is no {name}.toml in {searched}{advice}")
         return None
 
-    def _categories_file(self) -> str | None:
-        """The workspace's own comes before one from outside, which would choose where the user's code is sent."""
-        names = [self._files.join(folder, "categories.toml") for folder in self._folders]
-        return next(filter(self._files.exists, sorted(names, key=_is_outside)), None)
-
-    def _first(self, name: str) -> str | None:
-        return next(filter(self._files.exists, (self._files.join(folder, name) for folder in self._folders)), None)
+    def _paths(self, name: str) -> list[str]:
+        return [self._files.join(folder, name) for folder in self._folders]
 
 
 def _is_outside(name: str) -> bool:
@@ -266,20 +243,15 @@ class Models:
         self._scripts: dict[str, tuple[ScriptedReply, ...]] = {}
 
     def of_category(self, name: str, location: SourceLocation) -> tuple[ModelSpec, ...]:
+        file, top = self._categories
+        if top and name in file.categories:
+            models = tuple(self._model(each, top.at("categories", name)) for each in file.categories[name])
+            return self._rehearsed() or models
         if not self._categories_file:
             location.error(f"unknown category {name!r}: there is no categories.toml")
-        if not self._categories:
-            return ()
-        file, top = self._categories
-        if name not in file.categories:
-            written = top.value.get("categories", {})
-            if isinstance(written, dict) and name not in written:
-                location.error(
-                    f"unknown category {name!r} in {self._categories_file}{location.suggestion(name, written)}"
-                )
-            return ()
-        models = tuple(self._model(each, top.at("categories", name)) for each in file.categories[name])
-        return self._rehearsed() or models
+        elif top and isinstance(written := top.value.get("categories", {}), dict) and name not in written:
+            location.error(f"unknown category {name!r} in {self._categories_file}{location.suggestion(name, written)}")
+        return ()
 
     def of_agent(self, table: WrittenTable) -> tuple[ModelSpec, ...]:
         """Judged by the keys as written, so that a wrong value is not also reported as a missing one."""
@@ -296,15 +268,12 @@ class Models:
             return self._rehearsed() or (model,)
         return ()
 
-    def all_categories(self) -> list[ModelSpec]:
-        if not self._categories:
-            return []
-        file, top = self._categories
-        return [model for name in file.categories for model in self.of_category(name, top)]
+    def all_categories(self, location: SourceLocation) -> list[ModelSpec]:
+        return [model for name in self._categories[0].categories for model in self.of_category(name, location)]
 
     def described(self, location: SourceLocation) -> tuple[ModelSpec, ...]:
         """All that are under `[models]`."""
-        return tuple(self._model(each, location) for each in self._categories[0].models) if self._categories else ()
+        return tuple(self._model(each, location) for each in self._categories[0].models)
 
     def script(self, file: str, named_at: SourceLocation | None = None) -> tuple[ScriptedReply, ...]:
         if file not in self._scripts and (top := self._files.toml(file, named_at)):
@@ -314,7 +283,7 @@ class Models:
 
     def _model(self, model_id: str, location: SourceLocation) -> ModelSpec:
         provider, _, name = model_id.partition("/")
-        table: Mapping[str, Any] = self._categories[0].models.get(model_id, {}) if self._categories else {}
+        table: Mapping[str, Any] = self._categories[0].models.get(model_id, {})
         if "api" in table and provider != "openai":
             location.error(f"{model_id} cannot have `api` under [models]: only an openai/ model has that choice")
         script = self.script(self._files.beside(location, name), location) if provider == SCRIPTED else ()
@@ -326,7 +295,7 @@ class Models:
         return (ModelSpec(provider=SCRIPTED, name=self._rehearsal, script=self.script(self._rehearsal)),)
 
     @cached_property
-    def _categories(self) -> tuple[CategoriesFile, SourceLocation] | None:
+    def _categories(self) -> tuple[CategoriesFile, SourceLocation | None]:
+        """The file's right keys, and its top if it can be read."""
         top = self._files.toml(self._categories_file) if self._categories_file else None
-        file = top and validated(CategoriesFile, top)
-        return (file, top) if file and top else None
+        return (top and validated(CategoriesFile, top)) or CategoriesFile(), top

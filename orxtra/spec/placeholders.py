@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import NamedTuple, TypeAlias
 
 from orxtra.core.data import Json
 from orxtra.spec.files import SourceFiles
@@ -12,6 +13,8 @@ from orxtra.spec.graph import Graph
 from orxtra.spec.report import SourceLocation
 from orxtra.spec.shell import BASH, Unquotable, fill_slots, with_traps
 from orxtra.spec.template import CommandLine, Reference, Source, Template
+
+Meaning: TypeAlias = tuple[Source, str, int]  # the `source`, `name` and `up` of a `Reference`
 
 _EVERYWHERE = {
     "attempt": Source.ATTEMPT,
@@ -43,7 +46,7 @@ _TOML_ESCAPES = {"\b": r"\b", "\f": r"\f", "\x1b": r"\e"}
 _BASH = tuple(Template((word,)) for word in BASH)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(slots=True, kw_only=True)
 class NameScope:
     """The root of a workflow has no parent, even as part of another: it sees only its own inputs."""
 
@@ -82,22 +85,22 @@ class NameScope:
     def with_report(self) -> "NameScope":
         return replace(self, has_report=True)
 
-    def meanings(self, name: str) -> list[Reference]:
+    def meanings(self, name: str) -> list[Meaning]:
         """All that a name could stand for here. Exactly one is right."""
         if name == "report" and self.has_report:
-            return [Reference("", Source.INPUT, REPORT)]
-        found = [Reference("", Source.INPUT, name, up) for up, level in self._levels() if name in level.inputs]
+            return [(Source.INPUT, REPORT, 0)]
+        found = [(Source.INPUT, name, up) for up, level in self._levels() if name in level.inputs]
         if name in _EVERYWHERE and self.built_ins:
-            found.append(Reference("", _EVERYWHERE[name]))
+            found.append((_EVERYWHERE[name], "", 0))
         elif name == "output" and self.has_output:
-            found.append(Reference("", Source.OUTPUT))
+            found.append((Source.OUTPUT, "", 0))
         elif name == "item":
-            found += [Reference("", Source.ITEM, up=up) for up, level in self._levels() if level.is_item][:1]
+            found += [(Source.ITEM, "", up) for up, level in self._levels() if level.is_item][:1]
         task, _, part = name.rpartition("_")
         if part in _OF_A_TASK:
-            found += [Reference("", _OF_A_TASK[part], task, up) for up in self._groups_offering(task)]
+            found += [(_OF_A_TASK[part], task, up) for up in self._groups_offering(task)]
         elif part in _UNLESS_AN_INPUT and not found:
-            found += [Reference("", _UNLESS_AN_INPUT[part], task, up) for up in self._groups_offering(task)]
+            found += [(_UNLESS_AN_INPUT[part], task, up) for up in self._groups_offering(task)]
         return found
 
     def why_not(self, name: str) -> str | None:
@@ -113,11 +116,9 @@ class NameScope:
                     return f"{task!r} is not among the dependencies; add it to the `depends_on` of {level.name!r}"
         return None
 
-    def input_names(self) -> list[str]:
-        return [name for _, level in self._levels() for name in level.inputs]
-
     def plain_names(self) -> list[str]:
-        return [*self.input_names(), *([*_EVERYWHERE, "item", "output"] if self.built_ins else [])]
+        inputs = [name for _, level in self._levels() for name in level.inputs]
+        return [*inputs, *([*_EVERYWHERE, "item", "output"] if self.built_ins else [])]
 
     def task_names(self) -> list[Collection[str]]:
         """Level by level, from here outwards."""
@@ -138,14 +139,7 @@ class NameScope:
             level, up = level.parent, up + 1
 
 
-def task_named_by(name: str) -> str | None:
-    """`build` for `build_output` and `build_result`."""
-    task, _, part = name.rpartition("_")
-    return task if task and part in _OF_A_TASK else None
-
-
-@dataclass(frozen=True)
-class _Included:
+class _Included(NamedTuple):
     written: str
     text: str
 
@@ -185,8 +179,8 @@ def parse_command(command: str | list[str], location: SourceLocation, scope: Nam
         return CommandLine(written, ())
     if isinstance(command, list):
         return CommandLine(written, tuple(parse_template(word, location, scope, lenient=True) for word in command))
-    script, variables = _as_script(command, location, scope) if "{" in command else (command, ())
-    return CommandLine(written, (*_BASH, Template((with_traps(script),))), variables)
+    script, variables = _as_script(command, location, scope) if "{" in command else (with_traps(command), ())
+    return CommandLine(written, (*_BASH, Template((script,))), variables)
 
 
 def _as_script(
@@ -194,9 +188,10 @@ def _as_script(
 ) -> tuple[str, tuple[tuple[str, Reference | str], ...]]:
     pieces = list(_split(command, location, scope, lenient=True))
     values = [piece for piece in pieces if not isinstance(piece, str)]
-    variables = {value: f"ORXTRA_VALUE_{number}" for number, value in enumerate(dict.fromkeys(values), 1)}
+    variables: dict[Reference | _Included, str] = {}
+    names = [variables.setdefault(value, f"ORXTRA_VALUE_{len(variables) + 1}") for value in values]
     try:
-        script, used = fill_slots(pieces, [variables[value] for value in values])
+        script, used = fill_slots(pieces, names, traps=True)
     except Unquotable as error:
         for slot, where in error.slots:
             written = values[slot].written
@@ -205,11 +200,8 @@ def _as_script(
                 f'set it in `env` (env = {{ VALUE = "{written}" }}) and write $VALUE'
             )
         return command, ()
-    return script, tuple(
-        (name, value.text if isinstance(value, _Included) else value)
-        for value, name in variables.items()
-        if name in used
-    )
+    needed = ((name, value) for value, name in variables.items() if name in used)
+    return script, tuple((name, value.text if isinstance(value, _Included) else value) for name, value in needed)
 
 
 def _split(
@@ -245,7 +237,7 @@ def _reference(written: str, location: SourceLocation, scope: NameScope, lenient
     name, *fields = written[1:-1].split(".")
     match scope.meanings(name):
         case [meaning]:
-            return Reference(written, meaning.source, meaning.name, meaning.up, tuple(fields))
+            return Reference(written, *meaning, tuple(fields))
         case []:
             _report_unknown(name, written, location, scope, lenient)
         case several:
@@ -255,12 +247,13 @@ def _reference(written: str, location: SourceLocation, scope: NameScope, lenient
 
 def _report_unknown(name: str, written: str, location: SourceLocation, scope: NameScope, lenient: bool) -> None:
     report = location.document.report
+    task, _, part = name.rpartition("_")
     as_text = f"for the text itself, write {{{written}}}"
     if reason := scope.why_not(name):
         location.error(f"{written} cannot be used here: {reason} ({as_text})")
-    elif task := task_named_by(name):
+    elif task and part in _OF_A_TASK:
         likely = next(filter(None, (report.near_miss(task, names) for names in scope.task_names())), None)
-        advice = f"did you mean {{{likely}{name.removeprefix(task)}}}?" if likely else as_text
+        advice = f"did you mean {{{likely}_{part}}}?" if likely else as_text
         location.error(f"unknown placeholder {written}: no task {task!r} can be seen from here; {advice}")
     elif not lenient and (name[0].isalpha() or name[0] == "_"):  # {3} is part of a regular expression
         likely = report.near_miss(name, scope.plain_names())
@@ -269,12 +262,11 @@ def _report_unknown(name: str, written: str, location: SourceLocation, scope: Na
         location.warn(f"{written} is no placeholder, so it stays as it is; did you mean {{{likely}}}?")
 
 
-def _described(meaning: Reference) -> str:
-    if meaning.source is Source.INPUT:
-        return f"the input {meaning.name!r}"
-    if not meaning.name:
-        return "the built-in"
-    return f"the task {meaning.name!r} " + (f"{meaning.up} level(s) out" if meaning.up else "inside this group")
+def _described(meaning: Meaning) -> str:
+    source, name, up = meaning
+    if source is Source.INPUT or not name:
+        return f"the input {name!r}" if name else "the built-in"
+    return f"the task {name!r} " + (f"{up} level(s) out" if up else "inside this group")
 
 
 def escape(text: str) -> str:

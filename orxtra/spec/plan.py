@@ -74,7 +74,7 @@ def walk(spec: TaskSpec) -> Iterator[TaskSpec]:
 
 
 def inside(task: TaskSpec) -> list[TaskSpec]:
-    others = [task.action.each, *(check.group for check in task.checks)]
+    others = [task.action.each, *[check.group for check in task.checks]]
     return [*task.action.children.values(), *filter(None, others)]
 
 
@@ -102,29 +102,6 @@ def with_their_teams(agents: Iterable[AgentSpec]) -> tuple[AgentSpec, ...]:
             found[key] = agent
             pending += members(agent.team)
     return tuple(found.values())
-
-
-def python_targets(plan: Plan) -> dict[str, SourceLocation | None]:
-    """Every `module:function`, and where it is first named."""
-    targets: dict[str, SourceLocation | None] = {}
-    for task in walk(plan.root):
-        if task.action.target:
-            targets.setdefault(task.action.target, task.location and task.location.at(task.action.kind))
-        for key, checks in (("prechecks", task.prechecks), ("postchecks", task.postchecks)):
-            for check in checks:
-                if check.target:
-                    targets.setdefault(check.target, task.location and task.location.at(key, check.kind))
-    return python_targets_of_agents(plan.agents) | targets
-
-
-def python_targets_of_agents(agents: Iterable[AgentSpec]) -> dict[str, SourceLocation | None]:
-    targets: dict[str, SourceLocation | None] = {}
-    for agent in agents:
-        for target in agent.validators:
-            targets.setdefault(target, agent.location and agent.location.at("agent", "validators"))
-        for name, target in agent.tools.python.items():
-            targets.setdefault(target, agent.location and agent.location.at("tools", "python", name))
-    return targets
 
 
 def graph_of(tasks: Mapping[str, TaskSpec]) -> Graph:

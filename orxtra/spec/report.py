@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 from itertools import islice
+from typing import NamedTuple
 
 from orxtra.core.data import Json
 from orxtra.core.errors import Problem, Refused
@@ -78,8 +79,7 @@ class Document:
         return None if self.text is None else Lines(self.text)
 
 
-@dataclass(frozen=True)
-class SourceLocation:
+class SourceLocation(NamedTuple):
     """A key of a document. `task` is the path of the task that it belongs to."""
 
     document: Document

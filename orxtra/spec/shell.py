@@ -48,7 +48,7 @@ class Unquotable(Exception):
         self.slots = slots  # the number of each, and where it stands
 
 
-def fill_slots(pieces: Sequence[object], variables: Sequence[str]) -> tuple[str, set[str]]:
+def fill_slots(pieces: Sequence[object], variables: Sequence[str], *, traps: bool = False) -> tuple[str, set[str]]:
     """The script, and the variables that it uses: one for each piece that is not text. Raises `Unquotable`."""
     from orxtra.spec.shell_syntax import SLOT, scan  # a plain command needs no reading
 
@@ -56,7 +56,7 @@ def fill_slots(pieces: Sequence[object], variables: Sequence[str]) -> tuple[str,
     slots = scan(outline).slots if variables else []
     if refused := [(number, slot.evaluated_in) for number, slot in enumerate(slots) if slot.evaluated_in]:
         raise Unquotable(refused)
-    first, *rest = outline.split(SLOT)
+    first, *rest = (with_traps(outline) if traps else outline).split(SLOT)
     script, used = [first], set()
     for variable, slot, following in zip(variables, slots, rest, strict=True):
         reference = f'${{{variable}+"${variable}"}}'

@@ -4,7 +4,7 @@ import re
 import shlex
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 SLOT = "\0"
@@ -16,8 +16,7 @@ class Slot(NamedTuple):
     evaluated_in: str | None  # the construct in which bash would take the value for more than text
 
 
-@dataclass(frozen=True)
-class SimpleCommand:
+class SimpleCommand(NamedTuple):
     """A program and its arguments. In its text, each command that is substituted has become a `$`."""
 
     text: str
@@ -46,6 +45,7 @@ class Syntax(NamedTuple):
     conditions: list[tuple[int, int]]  # those of each `[[ … ]]` and `(( … ))` command
 
 
+@lru_cache(maxsize=64)  # a command is asked about twice: for its placeholders, and for its pipes
 def scan(script: str) -> Syntax:
     return _Scanner(script).scan()
 
@@ -58,8 +58,9 @@ class _Context(NamedTuple):
 
 
 def _context(evaluated_in: str | None = None, **tokens: str) -> _Context:
-    named = {"slot": SLOT, **tokens}
-    return _Context(re.compile("|".join(f"(?P<{name}>{token})" for name, token in named.items()), re.S), evaluated_in)
+    named = "|".join(f"(?P<{name}>{token})" for name, token in {"slot": SLOT, **tokens}.items())
+    # No token begins with a space or in mid-word, and saying so halves the time to search.
+    return _Context(re.compile(rf"(?! |(?<=\w)\w)(?:{named})", re.S), evaluated_in)
 
 
 _WORD_START, _WORD_END = r"(?<![^\s;&|()`])", r"(?![^\s;&|()<>`])"
@@ -96,10 +97,10 @@ _CLOSED_BY = {"if": "fi", "{": "}", "case": "in"} | dict.fromkeys(("while", "unt
 _BLANKS = re.compile(r"(?:[ \t]|\\\n)*+")
 
 # The start of a command, up to a place where a builtin takes a variable's name or arithmetic: `a[$(…)]` runs there.
-_BEFORE_AN_EVALUATED_WORD = r"""(?sx) (?:\s|\\\n)*+ (?:\w+=\S*\s+)*+ (?:(?:builtin|command)\s+)?
+_BEFORE_AN_EVALUATED_WORD = re.compile(r"""(?sx) (?:\s|\\\n)*+ (?:\w+=\S*\s+)*+ (?:(?:builtin|command)\s+)?
     (?: (?:let|unset|read|mapfile|readarray) \s [^<>]*
       | (?:declare|typeset|local|readonly) \s+ (?: (?:-\w+\s+)*? -\w*[aAin] (?!.*=\() .* | (?:.*\s)? [^\s=]* )
-      | (?:printf|test|\[) \s (?:.*\s)? -v \s* ["']? )"""
+      | (?:printf|test|\[) \s (?:.*\s)? -v \s* ["']? )""")
 
 
 @cache
@@ -159,14 +160,13 @@ class _Scanner:
         self._conditions: list[tuple[int, int]] = []
         self._text = text
         self._position = 0
-        self._contexts = _contexts()
         self._stack = [_Frame("commands")]
         self._delimiters: list[str] = []  # of the here-documents that begin on the next line
         self._descriptor_at = -1
         self._mid_word_at = -1  # after `$(…)` or an escaped space, where `#` begins no comment
 
     def scan(self) -> Syntax:
-        while token := self._contexts[self._stack[-1].kind].tokens.search(self._text, self._position):
+        while token := _contexts()[self._stack[-1].kind].tokens.search(self._text, self._position):
             self._position = token.end()
             self._read(token.lastgroup or "", token[0], token.start())
         is_wrong = len(self._stack) > 1 or self._stack[0].open
@@ -179,7 +179,7 @@ class _Scanner:
 
     def _read(self, kind: str, token: str, start: int) -> None:
         match kind:
-            case _ if kind in self._contexts:
+            case _ if kind in _contexts():
                 self._enter(kind, token, start)
             case "end":
                 self._leave()
@@ -227,7 +227,7 @@ class _Scanner:
                 self._delimiters.append(rf"^\t*{word}$" if token.startswith("<<-") else f"^{word}$")
 
     def _enter(self, kind: str, token: str, start: int) -> None:
-        frame = _Frame(kind, self._stack[-1].evaluated_in or self._contexts[kind].evaluated_in, opened_at=start)
+        frame = _Frame(kind, self._stack[-1].evaluated_in or _contexts()[kind].evaluated_in, opened_at=start)
         if token in ("((", "[[") and self._is_first_word(start):
             frame.condition_at = start
         frame.begin_command(self._position)
@@ -330,11 +330,9 @@ class _Scanner:
         return blanks.end()
 
     def _evaluated_in(self, start: int) -> str | None:
-        before = re.compile(_BEFORE_AN_EVALUATED_WORD)
-        if any(
-            each.kind == "commands" and before.fullmatch(self._text, each.command_at, start) for each in self._stack
-        ):
-            return "a word that bash reads as a variable's name or as arithmetic"
+        for each in self._stack:
+            if each.kind == "commands" and _BEFORE_AN_EVALUATED_WORD.fullmatch(self._text, each.command_at, start):
+                return "a word that bash reads as a variable's name or as arithmetic"
         return self._stack[-1].evaluated_in
 
     def _skip_here_documents(self) -> None:

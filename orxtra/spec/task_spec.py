@@ -269,7 +269,7 @@ def _team(_: str, table: TaskTable) -> TeamSpec | None:
     return table.context.team  # found before the task's children were read, since they need it too
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, slots=True)
 class TaskSpec(Declared):
     other_keys: ClassVar = {
         "depends_on": Key(Strings, in_workflow=False),

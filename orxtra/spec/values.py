@@ -3,7 +3,6 @@
 import datetime
 import math
 import re
-from collections.abc import Callable
 from decimal import Decimal
 from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
@@ -56,13 +55,13 @@ def short_for(key: str, shape: Any) -> BeforeValidator:
     return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value, str | shape)
 
 
-def _matching(pattern: str, expected: str) -> Callable[[str], str]:
+def _matching(pattern: str, expected: str) -> AfterValidator:
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
             raise ValueError(f"{text!r} is not {expected}")
         return text
 
-    return check
+    return AfterValidator(check)
 
 
 def _as_json(value: object, depth: int = 0) -> Json:
@@ -120,15 +119,14 @@ def _array_of_tables(value: object) -> object:
 
 
 Text: TypeAlias = Annotated[str, Field(min_length=1)]
-Name: TypeAlias = Annotated[str, AfterValidator(_matching(NAME.pattern, "a name: use letters, digits, _ and -"))]
-Stem: TypeAlias = Annotated[str, AfterValidator(_matching(r"\w[\w.-]*(?<!\.toml)", "the name of a file, less .toml"))]
-Variable: TypeAlias = Annotated[str, AfterValidator(_matching(r"[^=\s\0]+", "the name of an environment variable"))]
+Name: TypeAlias = Annotated[str, _matching(NAME.pattern, "a name: use letters, digits, _ and -")]
+Stem: TypeAlias = Annotated[str, _matching(r"\w[\w.-]*(?<!\.toml)", "the name of a file, less .toml")]
+Variable: TypeAlias = Annotated[str, _matching(r"[^=\s\0]+", "the name of an environment variable")]
 Target: TypeAlias = Annotated[
-    str, AfterValidator(_matching(r"[\w-]+(\.[\w-]+)*(?<!\.py):\w+(\.\w+)*", "module:function, such as tools.lint:run"))
+    str, _matching(r"[\w-]+(\.[\w-]+)*(?<!\.py):\w+(\.\w+)*", "module:function, such as tools.lint:run")
 ]
-Url: TypeAlias = Annotated[
-    str, AfterValidator(_matching(r"https?://[^\s/?#:]\S*", "a URL that begins with http:// or https://"))
-]
+Url: TypeAlias = Annotated[str, _matching(r"https?://[^\s/?#:]\S*", "a URL that begins with http:// or https://")]
+ModelId: TypeAlias = Annotated[str, _matching(r"(?s)[^/\s][^/]*/.*\S", 'provider/model, such as "openai/gpt-5.4-mini"')]
 ScalarText: TypeAlias = Annotated[str, BeforeValidator(_scalar_text, str | float | bool)]
 CommandText: TypeAlias = Annotated[str | list[str], PlainValidator(_command, str | list[str])]
 Pattern: TypeAlias = Literal["parallel", "sequential"]

@@ -35,6 +35,7 @@ MISTAKES = {
     "run workflow.toml --rehearse gone.toml": "gone.toml: there is no such file",
     "run workflow.toml --junit workflows": "--junit",
     "run workflow.toml --junit workflow.toml/report.xml": "--junit",
+    "check workflow.toml": "`orxtra validate workflow.toml`",
     "resume": "Give `latest`",
     "resume latest": "there are no runs yet",
     "resume latest --input who=me": "keeps the inputs",

@@ -7,7 +7,8 @@ from orxtra.checks.schema import SchemaCheck
 from orxtra.checks.script import ScriptCheck
 from orxtra.checks.workflow import WorkflowCheck
 from orxtra.kinds.each import RunEach
-from orxtra.spec.plan import generations, python_targets, walk
+from orxtra.loading.schemas import load_file
+from orxtra.spec.plan import generations, walk
 from orxtra.spec.task_spec import Isolation
 
 
@@ -142,7 +143,8 @@ def test_checks_are_ordered_by_kind_and_their_workflows_named_apart(author):
         "check:full-suite-2",
         "a",
     ]
-    assert {name: author.line(place.problem("")) for name, place in python_targets(plan).items()} == {
+    targets = load_file(author.folder / "workflow.toml", author.folder).python_targets
+    assert {name: author.line(place.problem("")) for name, place in targets.items()} == {
         "checks:tidy": 'scripts = "checks:tidy"',
         "deep:work": 'callable = "deep:work"',
     }

@@ -69,6 +69,7 @@ ADVICE = {
     r"orxtra .*: No such option: (-C|--db)\b": "Put {} before the command.",
     r"orxtra inbox: No such command '(?:list|ls)'": "`orxtra inbox` alone lists the open items.",
     r"orxtra inbox: No such command '(\d+)'": "To see that item: `orxtra inbox show {}`.",
+    r"orxtra check: Got unexpected extra argument\S* \((\S*\.toml)": "To check a file: `orxtra validate {}`.",
     r"orxtra do: Got unexpected extra": "Put the whole request in quotes.",
     r"orxtra inbox answer: Got unexpected extra": "Put an answer of several words in quotes.",
     r"orxtra inbox answer: No such option: -[^-]": "Put -- before an answer that begins with a dash.",
