@@ -79,11 +79,9 @@ def _prompt(check_run: CheckRun, check: AgentCheck) -> str:
         for each in check_run.earlier
     )
     action = task.spec.action
+    asked = task.values.render(action.prompt) if action.agent and action.prompt else None
     evidence = sections(
-        (
-            "What the task's agent is asked",
-            task.values.render(action.prompt) if action.agent and action.prompt else None,
-        ),
+        ("What the task's agent is asked", asked),
         ("The task's output", as_text(task.result.output()) if after else None),
         ("The changes made", task.result.last_attempt().diff if after else None),
         ("The other checks", "\n".join(results)),
@@ -102,15 +100,13 @@ async def _outcome(ending: Ending, threshold: Severity) -> CheckOutcome:
     except SchemaNotApplied as error:
         wrong = [str(error)]
     if wrong:
-        return CheckOutcome(
-            False, f"{ending.summary}\nthe reviewer gave no valid verdict: {wrong[0]}".lstrip(), broken=True
-        )
+        message = f"{ending.summary}\nthe reviewer gave no valid verdict: {wrong[0]}"
+        return CheckOutcome(False, message.lstrip(), broken=True)
     # The worst comes last, where a one-line account of a failed check looks.
     issues = sorted(verdict["issues"], key=lambda issue: -SEVERITIES.index(issue["severity"]))
     blocked = any(SEVERITIES.index(issue["severity"]) <= SEVERITIES.index(threshold) for issue in issues)
-    return CheckOutcome(
-        not blocked, "\n".join([ending.summary, *map(_line, issues)]).strip(), {"issues": verdict["issues"]}
-    )
+    message = "\n".join([ending.summary, *map(_line, issues)])
+    return CheckOutcome(not blocked, message.strip(), {"issues": verdict["issues"]})
 
 
 def _line(issue: Json) -> str:

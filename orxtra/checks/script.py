@@ -44,9 +44,8 @@ class ScriptCheck(CheckKind):
                         await python.fix()
                     returned = await python.call(self.target, [context])
         except TaskError as error:
-            return CheckOutcome(
-                False, f"{transcript.stdout.text().rstrip()}\n{error}".lstrip(), broken=True, fixed=fixed
-            )
+            message = f"{transcript.stdout.text().rstrip()}\n{error}".lstrip()
+            return CheckOutcome(False, message, broken=True, fixed=fixed)
         return replace(_outcome(returned, printed=transcript.stdout.text().rstrip()), fixed=fixed)
 
 
@@ -55,6 +54,5 @@ def _outcome(returned: Json | ScriptVerdict, *, printed: str) -> CheckOutcome:
         return CheckOutcome(returned.passed, returned.message or printed, returned.details)
     if isinstance(returned, bool):
         return CheckOutcome(returned, printed or ("" if returned else "it returned False"))
-    return CheckOutcome(
-        False, f"it returned {shorten(repr(returned), 200)}, not True, False or a CheckResult", broken=True
-    )
+    message = f"it returned {shorten(repr(returned), 200)}, not True, False or a CheckResult"
+    return CheckOutcome(False, message, broken=True)

@@ -49,7 +49,7 @@ class AskPerson(TaskKind):
             yield "assume", "`assume` has no effect without `timeout`"
 
     async def run(self, attempt: AttemptContext) -> None:
-        approval, timeout = self.options is None, attempt.spec.timeout
+        approval, timeout = self.is_approval, attempt.spec.timeout
         item = await attempt.inbox.ask(
             QUESTION,
             ItemKind.APPROVAL if approval else ItemKind.QUESTION,
@@ -62,8 +62,7 @@ class AskPerson(TaskKind):
         if answer is None:
             raise TaskError(f"timed out: nobody answered within {timeout:g}s")
         attempt.result.set_output(attempt.values.unmasked(answer, answer_subject(item.id)))
-        attempt.result.set_text(
-            log=item.note if item.answer is not None else f"Nobody answered, so {answer!r} was assumed."
-        )
+        log = f"Nobody answered, so {answer!r} was assumed." if item.answer is None else item.note
+        attempt.result.set_text(log=log)
         if approval and answer == REJECT:
             raise TaskError(f"rejected by {item.answerer}" + (f": {item.note}" if item.note else ""), final=True)

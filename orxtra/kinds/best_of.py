@@ -165,9 +165,8 @@ class BestOf(TaskKind):
 def _is_stuck(one_try: AttemptContext) -> bool:
     """It waits for money, for a provider, or for a person to settle a dispute. None is worth it once one has passed."""
     reasons = {each.row.reason for each in (one_try, *one_try.children.descendants())}
-    is_blocked = bool(reasons & {Reason.BUDGET, Reason.PROVIDER}) or (
-        one_try.row.reason is Reason.INBOX and DISPUTED in one_try.state
-    )
+    is_disputed = one_try.row.reason is Reason.INBOX and DISPUTED in one_try.state
+    is_blocked = is_disputed or bool(reasons & {Reason.BUDGET, Reason.PROVIDER})
     return is_blocked and one_try in one_try.run.running()  # or else the reason is that of an earlier process
 
 

@@ -97,9 +97,8 @@ def _forecast(first: list[AttemptContext], rest: int) -> str:
     ran = [child for child in first if child.row.attempts]
     spent = sum((child.budget.spent for child in ran), NOTHING_SPENT)
     failed = sum(child.row.state.failed for child in first)
-    done = f"--limit stopped it after {len(first):,} of {len(first) + rest:,} items" + (
-        f", {failed:,} failed" if failed else ""
-    )
+    done = f"--limit stopped it after {len(first):,} of {len(first) + rest:,} items"
+    done += f", {failed:,} failed" if failed else ""
     if spent.unpriced or not ran:
         return f"{done}. What the other {rest:,} would cost is not known."
     more = spent.known_cost / len(ran) * rest
@@ -151,13 +150,12 @@ async def _read_items(attempt: AttemptContext, action: RunEach) -> list[Json]:
             glob = globs.render_or_take(pattern, attempt.values.lookup)
             items, ignored = await attempt.run.executor.apply(attempt.processes.environment(), find_unignored, glob)
             why_none = f"no file matches {glob}" + (f" but {ignored:,} that git ignores" if ignored else "")
-        case ItemSource(csv=Template() as path):
-            items = await attempt.run.executor.apply(
-                attempt.processes.environment(), read_rows, attempt.values.render(path)
-            )
-            why_none = f"{attempt.values.render(path)} has no rows"
+        case ItemSource(csv=Template() as file):
+            path = attempt.values.render(file)
+            items = await attempt.run.executor.apply(attempt.processes.environment(), read_rows, path)
+            why_none = f"{path} has no rows"
             for reference in _of_the_item(action.each) if items else ():
-                require_column(reference, items[0], attempt.values.render(path))
+                require_column(reference, items[0], path)
         case ItemSource(issues=Template() as label):
             from orxtra.service.forges.issues import list_issues
 

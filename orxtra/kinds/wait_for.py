@@ -38,10 +38,8 @@ class AwaitEvent(TaskKind):
 
     def warnings(self, task: TaskSpec) -> Iterator[tuple[str, str]]:
         if any(sign in self.type for sign in "* "):
-            yield (
-                "wait_for",
-                "`wait_for` takes one exact type of event, such as deploy.finished, and no pattern or list",
-            )
+            message = "`wait_for` takes one exact type of event, such as deploy.finished, and no pattern or list"
+            yield "wait_for", message
 
     async def run(self, attempt: AttemptContext) -> None:
         run, timeout = attempt.run, attempt.spec.timeout

@@ -20,7 +20,6 @@ def is_public_module(path: str) -> bool:
 
 def names_in(path: str, content: bytes) -> dict[str, Json]:
     """For each name, whether it is `public`, and its `signature` if it is a function's."""
-
     logging.getLogger("griffe").setLevel(logging.ERROR)
     try:
         module = griffe.visit("module", Path(path), decode_source(content))
@@ -53,7 +52,6 @@ def changed(before: dict[str, Json], after: dict[str, Json]) -> Iterator[str]:
 
 
 def _described(name: str, member: "griffe.Object | griffe.Alias", *, public: bool) -> Iterator[tuple[str, Json]]:
-
     if isinstance(member, griffe.Class):
         yield name, {"public": public, "class": True}
         for inner, each in member.members.items():

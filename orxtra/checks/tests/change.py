@@ -5,6 +5,7 @@ import re
 import stat
 from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
+from itertools import filterfalse
 from pathlib import PurePosixPath
 
 from orxtra.checks.tests.sources import MAX_CHARACTERS
@@ -89,15 +90,12 @@ class TreeChange:
     def tests_in(self, tree: str, paths: Iterable[str]) -> dict[str, str]:
         """The text of those files' tests, where it is source code."""
         texts = self._texts(tree, paths)
-        return {
-            path: _decoded(it if self._is_test(path) else b"".join(_INLINE_TESTS.findall(it))) for path, it in texts
-        }
+        tests = ((path, it if self._is_test(path) else b"".join(_INLINE_TESTS.findall(it))) for path, it in texts)
+        return {path: _decoded(it) for path, it in tests}
 
     def code_in(self, tree: str) -> dict[str, str]:
         """The text of the changed source files that are not tests."""
-        return {
-            path: _decoded(it) for path, it in self._texts(tree, (it for it in self.paths if not self._is_test(it)))
-        }
+        return {path: _decoded(it) for path, it in self._texts(tree, filterfalse(self._is_test, self.paths))}
 
     def base_test_paths(self) -> list[str]:
         return list(filter(self._is_test, map(self._from_folder, self.trees.files(self.base))))

@@ -37,12 +37,10 @@ class EditedTests:
             grouped((it for it in cases if it.group and _title(it) not in written_out), lambda it: it.group)
             for cases in (self.removed, self.added)
         )
-        moved = {
-            it.name for key in went.keys() & came for pair in zip(went[key], came[key], strict=False) for it in pair
-        }
-        self.added, self.removed = (
-            [it for it in cases if it.name not in moved] for cases in (self.added, self.removed)
-        )
+        pairs = (pair for group in went.keys() & came for pair in zip(went[group], came[group], strict=False))
+        moved = {case.name for pair in pairs for case in pair}
+        self.added = [case for case in self.added if case.name not in moved]
+        self.removed = [case for case in self.removed if case.name not in moved]
         self._gone, self._removed = {case.name: case for case in gone}, {case.name for case in self.removed}
         self._asserted = {each.name: bool(each.assertions) for each in edits.old}
 
@@ -57,9 +55,8 @@ class EditedTests:
     def weakened(self) -> Iterator[Problem]:
         for definition, lost in self._weakened:
             if definition.name not in self._edits.stranded:  # which is missing or skipped, and reported as that
-                what = (
-                    "no longer checks" if definition in self._edits.successors else "is gone, and no other test checks"
-                )
+                goes_on = definition in self._edits.successors
+                what = "no longer checks" if goes_on else "is gone, and no other test checks"
                 lines = (shorten(definition.source_of(each), 200) for each in list(dict.fromkeys(lost))[:5])
                 yield Problem(Fault.WEAKENED, self._name_of(definition), "\n".join([f"It {what} this:", *lines]))
 

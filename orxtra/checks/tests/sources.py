@@ -105,9 +105,8 @@ class Edits:
             new, checks = self.successors.get(old), self._checks(old)
             spare.subtract(checks)
             gone = [check for check in checks if spare[check] < 0]
-            if (
-                gone and new and len(self._checks(new)) >= len(checks)
-            ):  # reworded, if as strict and with the same values
+            # Reworded, if as strict and with the same values.
+            if gone and new and len(self._checks(new)) >= len(checks):
                 kept = Counter(word for check in checks if check in new.assertions for word in check)
                 words = (Counter(new.words) - kept) + (gained - Counter(fresh[new]))
                 is_looser = self._exact_checks(new) < sum(map(_is_exact, checks))

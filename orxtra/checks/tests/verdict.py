@@ -147,10 +147,8 @@ def _read(change: TreeChange, baseline: Report, report: Report, rules: Rules) ->
         # Code can be fitted to a test that came with it. Those come second, so that they cannot outweigh the others.
         lines = fitted.fitted_lines(tests, before, code, rules.asked)
         for line in lines or (fitted.fitted_lines(tests | new, before, code, rules.asked) if new else ()):
-            message = (
-                f"{line.source}\nIt answers the values of the test at {line.test}. Write code that works for any input."
-            )
-            problems.append(Problem(Fault.FITTED, f"{line.path}:{line.line}", message))
+            advice = f"It answers the values of the test at {line.test}. Write code that works for any input."
+            problems.append(Problem(Fault.FITTED, f"{line.path}:{line.line}", f"{line.source}\n{advice}"))
     return edited, problems
 
 

@@ -1,6 +1,7 @@
 """Where code compares with values that are written out, or looks them up, and what it then gives."""
 
 import ast
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -26,29 +27,9 @@ Keys = tuple[Value, ...]
 Scope = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
-COMPUTING = (
-    ast.For,
-    ast.While,
-    ast.comprehension,
-    ast.BinOp,
-    ast.AugAssign,
-    ast.JoinedStr,
-    ast.Lt,
-    ast.Gt,
-    ast.LtE,
-    ast.GtE,
-)
-PART_TESTS = {
-    "startswith",
-    "endswith",
-    "startsWith",
-    "endsWith",
-    "includes",
-    "has",
-    "isEqual",
-    "array_equal",
-    "isclose",
-}
+LOOPS, ORDERINGS = (ast.For, ast.While, ast.comprehension), (ast.Lt, ast.Gt, ast.LtE, ast.GtE)
+COMPUTING = (*LOOPS, *ORDERINGS, ast.BinOp, ast.AugAssign, ast.JoinedStr)
+COMPARING_METHODS = re.compile("(starts|ends)[wW]ith|includes|has|isEqual|array_equal|isclose")
 MOST_ALTERNATIVES = 1000
 
 
@@ -89,19 +70,17 @@ def functions_in(module: ast.Module) -> list[Function]:
 def _scopes(scope: Scope, name: str, outer: Variables) -> Iterator[tuple[str, Scope, Variables]]:
     """Each with its name, and with the variables that are set only once."""
     statements = list(_statements(scope.body))
-    stores = Counter(
-        each.arg for each in getattr(getattr(scope, "args", None), "args", ()) if each.arg not in ("self", "cls")
-    )
+    parameters = scope.args.args if isinstance(scope, FUNCTIONS) else []
+    stores = Counter(each.arg for each in parameters if each.arg not in ("self", "cls"))
     for statement in statements:
         targets = [*getattr(statement, "targets", ()), getattr(statement, "target", ast.Constant(None))]
         stores.update(each.id for target in targets for each in ast.walk(target) if isinstance(each, ast.Name))
     variables = {each: value for each, value in outer.items() if each not in stores}
     for statement in statements:
         match statement:
-            case ast.Assign([ast.Name(each)], value) | ast.AnnAssign(ast.Name(each), _, value) if (
-                value and stores[each] == 1
-            ):
-                variables |= bound(ast.Name(each), filled(value, variables))
+            case ast.Assign([ast.Name(each)], value) | ast.AnnAssign(ast.Name(each), _, value):
+                if value and stores[each] == 1:
+                    variables |= bound(ast.Name(each), filled(value, variables))
     if isinstance(scope, ast.ClassDef):  # its methods read its tables as attributes
         own = [each for each in stores if each in variables]
         attributes = ast.Dict([ast.Constant(each) for each in own], [variables[each] for each in own])
@@ -160,29 +139,23 @@ def _in_statements(body: list[ast.stmt], variables: Variables, outer: list[Keys]
             case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef() | ast.Assert():
                 continue
             case ast.If():
-                yield from _in_arm(
-                    _ways(filled(statement.test, variables)), statement.body, statement.lineno, variables, outer
-                )
+                ways = _both(outer, _ways(filled(statement.test, variables)))
+                yield from _in_arm(ways, statement.body, statement.lineno, variables)
                 yield from _in_statements(statement.orelse, variables, outer)
             case ast.Match():
                 for arm in statement.cases:
-                    yield from _in_arm(_pattern_ways(arm.pattern), arm.body, arm.pattern.lineno, variables, outer)
+                    ways = _both(outer, _pattern_ways(arm.pattern))
+                    yield from _in_arm(ways, arm.body, arm.pattern.lineno, variables)
             case ast.Assign([ast.Subscript(slice=key)], value) if written := literal(filled(key, variables)):
                 yield Branch((written,), _result(filled(value, variables)), statement.lineno, table=(0,))
             case _:
                 for block in blocks(statement):
                     yield from _in_statements(block, variables, outer)
-        for part in ast.iter_child_nodes(statement):
-            if isinstance(part, ast.expr):
-                yield from _in_expression(
-                    filled(part, variables), part.lineno, is_result=isinstance(statement, ast.Return)
-                )
+        for part in (each for each in ast.iter_child_nodes(statement) if isinstance(each, ast.expr)):
+            yield from _in_expression(filled(part, variables), part.lineno, is_result=isinstance(statement, ast.Return))
 
 
-def _in_arm(
-    ways: list[Keys], body: list[ast.stmt], line: int, variables: Variables, outer: list[Keys]
-) -> Iterator[Branch]:
-    ways = _both(outer, ways)
+def _in_arm(ways: list[Keys], body: list[ast.stmt], line: int, variables: Variables) -> Iterator[Branch]:
     match body[-1:]:
         case [ast.Return(value) | ast.Assign(value=value) | ast.Expr(ast.Call(args=[value]))]:
             result = _result(filled(value, variables))
@@ -246,7 +219,7 @@ def _ways(test: ast.expr) -> list[Keys]:
             options = [left, right]
         case ast.Compare(left, [ast.In()], [right]):
             options = [left] if isinstance(right, ast.Dict) else [left, *elements(right)]
-        case ast.Call(func=ast.Attribute(value=holder), args=arguments) if called(test) in PART_TESTS:
+        case ast.Call(func=ast.Attribute(value=holder), args=arguments) if COMPARING_METHODS.fullmatch(called(test)):
             options = elements(holder) or arguments
         case ast.Call(func=ast.Name(name), args=arguments) if "equal" in name.lower():
             options = arguments

@@ -29,9 +29,11 @@ class _Reader:
     def __init__(self) -> None:
         self._hoisted: list[ast.stmt] = []  # Python has statements only outside of expressions
 
-    def statements(self, node: Node | None) -> list[ast.stmt]:
+    def statements(self, node: Node | None, *, is_result: bool = False) -> list[ast.stmt]:
+        if node is None:
+            return []
         outer, self._hoisted = self._hoisted, []
-        made = self._statements(node) if node else []
+        made = [_at(node, ast.Return(self._expression(node)))] if is_result else self._statements(node)
         hoisted, self._hoisted = self._hoisted, outer
         return [*hoisted, *made]
 
@@ -81,9 +83,8 @@ class _Reader:
             return self._expression(next(iter(_children(node)), None), name)
         if node.type in FUNCTIONS:
             name = _text(node.child_by_field_name("name")) or name
-            arguments = ast.arguments(
-                [], [ast.arg(ast.unparse(each)) for each in self._parameters(node)], None, [], [], None, []
-            )
+            parameters = [ast.arg(ast.unparse(each)) for each in self._parameters(node)]
+            arguments = ast.arguments([], parameters, None, [], [], None, [])
             self._hoisted.append(_at(node, ast.FunctionDef(name, arguments, self._body(node), [])))
             return _at(node, ast.Name(name))
         return _at(node, _constant(node) or self._compound(node))
@@ -97,15 +98,8 @@ class _Reader:
             case "array" | "array_pattern":
                 return ast.List([self._expression(each) for each in children])
             case "object" | "object_pattern":
-                keys = [each.child_by_field_name("key") for each in children]
-                values = [each.child_by_field_name("value") or each for each in children]
-                return ast.Dict(
-                    [
-                        self._expression(key) if key else ast.Constant(_text(each))
-                        for key, each in zip(keys, children, strict=True)
-                    ],
-                    [self._expression(value, _text(key)) for key, value in zip(keys, values, strict=True)],
-                )
+                pairs = list(map(self._pair, children))
+                return ast.Dict([key for key, _ in pairs], [value for _, value in pairs])
             case "member_expression":
                 return ast.Attribute(part("object"), _text(node.child_by_field_name("property")))
             case "subscript_expression":
@@ -123,6 +117,10 @@ class _Reader:
         if not children:
             return ast.Name(_text(node))
         return ast.JoinedStr([self._expression(each) for each in children])  # anything else is computed from its parts
+
+    def _pair(self, entry: Node) -> tuple[ast.expr, ast.expr]:
+        key, value = entry.child_by_field_name("key"), entry.child_by_field_name("value") or entry
+        return self._expression(key) if key else ast.Constant(_text(entry)), self._expression(value, _text(key))
 
     def _call(self, node: Node, function: ast.expr) -> ast.expr:
         """`rows.forEach(f)` and `test.each(rows)(title, f)` become loops."""
@@ -147,12 +145,7 @@ class _Reader:
 
     def _body(self, function: Node) -> list[ast.stmt]:
         body = function.child_by_field_name("body")
-        if body is None or body.type == "statement_block":
-            return self.statements(body)
-        outer, self._hoisted = self._hoisted, []
-        result = _at(body, ast.Return(self._expression(body)))
-        hoisted, self._hoisted = self._hoisted, outer
-        return [*hoisted, result]
+        return self.statements(body, is_result=body is not None and body.type != "statement_block")
 
 
 def _constant(node: Node) -> ast.Constant | None:

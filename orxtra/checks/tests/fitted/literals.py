@@ -89,9 +89,8 @@ def bound(target: ast.expr, value: ast.expr) -> Variables:
         case ast.Tuple(elts=targets) | ast.List(elts=targets):
             pairs = list(zip(targets, elements(value) or [value] * len(targets), strict=False))
         case ast.Dict(keys=keys, values=targets):  # JavaScript's `{input, expected}`
-            pairs = [
-                (each, filled(ast.Subscript(value, key), {})) for key, each in zip(keys, targets, strict=True) if key
-            ]
+            named = zip(keys, targets, strict=True)
+            pairs = [(each, filled(ast.Subscript(value, key), {})) for key, each in named if key]
         case _:
             pairs = []
     return {name: part for each, given in pairs for name, part in bound(each, given).items()}
