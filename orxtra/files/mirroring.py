@@ -12,7 +12,7 @@ import stat
 import subprocess
 import sys
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from orxtra.files.file_status import delete_path
@@ -21,6 +21,7 @@ from orxtra.store.ownership import helper_locks
 TOOL_CACHES = (".cache", ".vite", ".vite-temp", ".tmp")  # in node_modules. They hold results for the other's code
 # Installers write absolute paths into scripts, into what makes an install editable, and into their own records.
 NAMING_PATHS = ("/bin", "/.bin", "/site-packages", "/node_modules")
+COPIERS = min(os.cpu_count() or 1, 8)
 LARGEST_REWRITTEN = 256 * 1024
 # Installers use the second form for a path that is long or holds a space.
 PYTHON_SCRIPT = re.compile(
@@ -67,12 +68,9 @@ class Mirror:
     def copy_files(self) -> None:
         if self._target.is_symlink() or not self._target.is_dir():
             delete_path(self._target)
-            self._target.mkdir(parents=True)
-            # `cp` is quicker, and clones where the file system can. Whatever it fails to copy is copied below.
-            names = [f"./{name}" for name in os.listdir(self._source) if name not in TOOL_CACHES]
-            command = ["cp", "-cpPR" if sys.platform == "darwin" else "-pPR", *names, str(self._target)]
-            with suppress(OSError), helper_locks() as locks:
-                subprocess.run(command, cwd=self._source, stdin=subprocess.DEVNULL, capture_output=True, pass_fds=locks)
+            holders = (*self._source.glob("lib/*/site-packages"), *self._source.glob(".pnpm"))
+            for folder in [each for each in holders if each.resolve() == each] or [self._source]:
+                _copy_quickly(folder, self._target / folder.relative_to(self._source))
             self._last_made = math.inf
         self._update(str(self._source), str(self._target), leave_out=TOOL_CACHES)
 
@@ -131,6 +129,16 @@ class Mirror:
         """Some installers give every file the same modification time, so the times of the last change count too."""
         alike = all(getattr(original, each) == getattr(copy, each) for each in ("st_size", "st_mtime_ns", "st_mode"))
         return alike and original.st_ctime <= copy.st_ctime <= self._last_made
+
+
+def _copy_quickly(source: Path, target: Path) -> None:
+    """With one `cp` for each core, which clones where the file system can. What they fail to copy is left out."""
+    target.mkdir(parents=True)
+    with suppress(OSError), helper_locks() as locks, ExitStack() as running:
+        names = [f"./{name}" for name in os.listdir(source) if name not in TOOL_CACHES]
+        for first in range(min(COPIERS, len(names))):
+            command = ["cp", "-cpPR" if sys.platform == "darwin" else "-pPR", *names[first::COPIERS], str(target)]
+            running.enter_context(subprocess.Popen(command, cwd=source, stderr=subprocess.DEVNULL, pass_fds=locks))
 
 
 def read_text(file: Path) -> str | None:

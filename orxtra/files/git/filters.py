@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import threading
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
@@ -27,6 +28,7 @@ class Filters:
         self._added: dict[object, dict[str, Entry]] = {}
         self._checked_out: dict[tuple[str, Entry], Entry] = {}
         self._commit_files: dict[str, str] = {}
+        self._lock = threading.Lock()
 
     def may_convert(self, tree: str, paths: Collection[str]) -> bool:
         """False if `git add` is sure to take files at these paths of the tree just as they are."""
@@ -54,12 +56,13 @@ class Filters:
     def as_checked_out(self, commit: str | None, workspace: str) -> str:
         """The tree of a checkout of the commit. Submodules are as they are in the tree of the `workspace`."""
         trees, tree = self.trees, self.trees.of_commit(commit)
-        if tree not in self._commit_files:
-            entries = self._converted(tree)
-            for path in trees.folders(tree, SUBMODULE) if trees.at(tree, ".gitmodules") else ():
-                if (entry := trees.at(workspace, path)) and entry.kind == FOLDER:
-                    entries[path] = entry
-            self._commit_files[tree] = trees.with_entries(tree, entries)
+        with self._lock:  # many tasks begin from one commit at once
+            if tree not in self._commit_files:
+                entries = self._converted(tree)
+                for path in trees.folders(tree, SUBMODULE) if trees.at(tree, ".gitmodules") else ():
+                    if (entry := trees.at(workspace, path)) and entry.kind == FOLDER:
+                        entries[path] = entry
+                self._commit_files[tree] = trees.with_entries(tree, entries)
         return self._commit_files[tree]
 
     def _is_marked(self, path: str) -> bool:
