@@ -8,11 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from orxtra.files import environments
-from orxtra.files.file_status import Identity
+from orxtra.files.file_status import Identity, content_hash
 from orxtra.files.git.checkout import WORKSPACE, Checkout, Snapshot
 from orxtra.files.git.ignoring import IgnoreRules
 from orxtra.files.git.pins import Pins
-from orxtra.files.git.private_copy import PrivateCopy, content_hash
+from orxtra.files.git.private_copy import PrivateCopy
 from orxtra.files.git.repository import Repository
 from orxtra.files.git.trees import Trees
 from orxtra.files.layout import Layout, delete_copies, layouts_with_copies

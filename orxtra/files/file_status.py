@@ -1,5 +1,6 @@
-"""Questions that `stat` and a file's name answer: whether it exists, is a cache, or may have changed."""
+"""Questions about single files: whether one exists, is a cache, or has changed."""
 
+import hashlib
 import os
 import shutil
 import stat
@@ -66,6 +67,14 @@ def signature(status: os.stat_result) -> Signature | None:
     if time.time_ns() - status.st_ctime_ns < tick:
         return None
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, status.st_mode
+
+
+def content_hash(file: Path) -> str | None:
+    """None if there is no such file."""
+    if os.path.isfile(file):
+        with suppress(FileNotFoundError), file.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
+    return None
 
 
 def delete_path(path: Path) -> None:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from orxtra.files.hashing import files_of
+from orxtra.files.attempt.cache import covered_by
 
 BUILD = """
     [inputs]
@@ -178,7 +178,7 @@ def test_a_folder_stands_for_its_hidden_files_and_linked_folders(project, patter
     project.write(".gitignore", "*.log\n")
     (project.folder / "site/fonts").symlink_to("../../shared")
     (project.folder / "site/.theme/up").symlink_to("..")
-    found = {path for path in files_of(project.folder, pattern) if path.startswith("site/")}
+    found = {path for path in covered_by(project.folder, pattern) if path.startswith("site/")}
     assert found == {"site/.theme/colours", "site/fonts/.font", "site/page"}
 
 

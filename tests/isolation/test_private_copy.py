@@ -10,7 +10,7 @@ from orxtra.core.errors import TaskError
 from orxtra.core.files import PLAIN, Change, Version
 from orxtra.files import versions
 from orxtra.files.copies import Copies
-from orxtra.files.git import untracked
+from orxtra.files.git import checkout
 from orxtra.files.git.checkout import Snapshot
 from orxtra.files.git.repository import Repository
 from orxtra.files.layout import Layout
@@ -99,7 +99,7 @@ def test_a_file_that_setup_adds_outside_write_paths_stays_for_the_teardown(proje
 
 
 def test_what_generates_names_lands_whatever_its_size(project, monkeypatch):
-    monkeypatch.setattr(untracked, "MOST_UNTRACKED_BYTES", 100)
+    monkeypatch.setattr(checkout, "MOST_UNTRACKED_BYTES", 100)
     project.workflow(ISOLATED + 'command = "mkdir out; seq 100 | tee out/model out/junk"\ngenerates = "out/model"')
     assert project.run().state == "completed" and os.listdir(project.folder / "out") == ["model"]
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from orxtra.files.git import untracked
+from orxtra.files.git import checkout
 from tests.isolation.looking import diffs, git_state, task, warnings
 from tests.support.model_server import call, end
 
@@ -94,7 +94,7 @@ def test_a_plain_command_gets_no_snapshot(project):
 
 
 def test_a_workspace_too_large_to_snapshot_is_said_once_and_fails_nothing(project, monkeypatch):
-    monkeypatch.setattr(untracked, "MOST_UNTRACKED_FILES", 2)
+    monkeypatch.setattr(checkout, "MOST_UNTRACKED_FILES", 2)
     project.workflow(CONFINED + 'for_each = [1, 2]\ncommand = "true"')
     assert project.run().state == "completed"
     assert warnings(project).count("neither tracks nor ignores") == 1

@@ -1,11 +1,14 @@
 """`sources` and `generates`: a task is skipped if none of its inputs has changed since it last completed."""
 
 import hashlib
+import os
 import posixpath
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+import re
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 
 from orxtra.core.data import from_json, to_json
 from orxtra.core.errors import TaskError
@@ -18,13 +21,13 @@ from orxtra.files import globs
 from orxtra.files.attempt.limits import file_globs, write_paths
 from orxtra.files.attempt.needs import in_copy
 from orxtra.files.attempt.run_files import RunFiles, in_thread, or_warn
-from orxtra.files.file_status import listed
-from orxtra.files.hashing import FileHashes
+from orxtra.files.file_status import Signature, content_hash, is_cache_or_internal, listed, signature
+from orxtra.files.git.ignoring import IgnoreRules, files_under, find_unignored
 from orxtra.files.versions import Displaced
 from orxtra.spec import check_files
 from orxtra.spec.changes import definition_of, outside_references
 from orxtra.spec.plan import walk
-from orxtra.spec.template import Reference, resolve
+from orxtra.spec.template import Reference, Template, resolve
 from orxtra.store.cache import Cache, CacheEntry
 from orxtra.store.conversations import Conversations
 
@@ -45,8 +48,28 @@ CACHED = StateKey("cache.hit", str, Lifetime.TASK)  # the run whose result it wa
 
 class _Shared:
     def __init__(self, run: RunContext) -> None:
-        self.cache, self.hashes = run.table(Cache), FileHashes()
+        self.cache = run.table(Cache)
         self.definitions: dict[int, tuple[str, list[Reference], list[str], bool]] = {}  # items share a spec
+        self._hashes: dict[Signature, str | None] = {}
+
+    def hashes(self, folder: Path, paths: Iterable[str]) -> dict[str, str]:
+        """Of those of the paths that are files. None is read twice unless it has changed. It blocks."""
+        found = {}
+        for path in paths:
+            with suppress(FileNotFoundError):
+                seen = signature((folder / path).stat()) if os.path.exists(folder / path) else None
+                if digest := self._hashes.get(seen or ()) or content_hash(folder / path):
+                    found[path] = digest
+                if seen:
+                    self._hashes[seen] = digest
+        return found
+
+
+async def _hashes(task: AttemptContext, templates: Iterable[Template]) -> dict[str, str]:
+    """Of the files that `sources` or `generates` covers."""
+    folder, patterns = task.folder, file_globs(task, templates)
+    paths = (path for pattern in patterns for path in covered_by(folder, pattern))
+    return await in_thread(task.run.shared(_Shared).hashes, folder, paths) if patterns else {}
 
 
 async def reuse(task: AttemptContext) -> bool:
@@ -54,13 +77,13 @@ async def reuse(task: AttemptContext) -> bool:
     if task.run.row.rehearsal:
         return False
     shared, sources = task.run.shared(_Shared), file_globs(task, task.spec.sources)
-    fingerprint = Fingerprint(await _definition(task), await in_thread(shared.hashes.of_globs, task.folder, sources))
+    fingerprint = Fingerprint(await _definition(task), await _hashes(task, task.spec.sources))
     for pattern in sources:
         if not any(_covers(pattern, path) for path in fingerprint.sources):
             task.warn(f"the `sources` glob {pattern!r} matches no file")
     entry, generates = shared.cache.get(_identity(task)), file_globs(task, task.spec.generates)
     left: dict[str, str] = from_json(entry.generated) if entry else {}
-    now = await in_thread(shared.hashes.of_paths, task.folder, list(left)) if left else {}
+    now = await in_thread(shared.hashes, task.folder, left) if left else {}
     if (
         entry
         and task.run.settings.use_cache
@@ -112,7 +135,7 @@ class RecordInCache:
             yield
             return
         if (by is Actor.FIX or task.row.phase is Phase.WORK) and FINGERPRINT in task.state:
-            await task.state.step(BEFORE_WORK, self._hashes)
+            await task.state.step(BEFORE_WORK, partial(_hashes, task, task.spec.sources))
         try:
             yield
         except TaskError:
@@ -146,7 +169,7 @@ class RecordInCache:
         if any(each.row.state.failed and each.row.origin is not Origin.CHECK for each in task.children.descendants()):
             return  # a failure that was allowed is tried again in the next run
         try:
-            generated = fingerprint.generated if task.spec.isolate else await self._generated()
+            generated = fingerprint.generated if task.spec.isolate else await _hashes(task, task.spec.generates)
         except TaskError as error:
             task.warn(f"it is not cached, since what it generated cannot be read: {error}")
             return
@@ -157,17 +180,8 @@ class RecordInCache:
         else:
             self._shared.cache.put(entry)
 
-    async def _hashes(self) -> dict[str, str]:
-        return await in_thread(
-            self._shared.hashes.of_globs, self._task.folder, file_globs(self._task, self._task.spec.sources)
-        )
-
-    async def _generated(self) -> dict[str, str]:
-        patterns = file_globs(self._task, self._task.spec.generates)
-        return await in_thread(self._shared.hashes.of_globs, self._task.folder, patterns) if patterns else {}
-
     async def _note_own_edits(self, before: dict[str, str]) -> None:
-        task, after = self._task, await self._hashes()
+        task, after = self._task, await _hashes(self._task, self._task.spec.sources)
         if fingerprint := task.state.get(FINGERPRINT):
             changed = {path for path in before.keys() | after.keys() if before.get(path) != after.get(path)}
             own = {path for path in changed if _is_own_edit(task, path, after.get(path))}
@@ -177,7 +191,7 @@ class RecordInCache:
                 path: UNKNOWN for path in (changed | after.keys()) - own if after.get(path) != sources.get(path)
             }
             sources |= {path: after[path] for path in own & after.keys()}
-            generated = await self._generated() if task.spec.isolate else {}
+            generated = await _hashes(task, task.spec.generates) if task.spec.isolate else {}
             task.state[FINGERPRINT] = replace(fingerprint, sources=sources, generated=generated)
 
 
@@ -225,9 +239,7 @@ async def _definition(task: AttemptContext) -> str:
     values = [resolve(each, task.values.lookup) for each in references]
     # What it generates, or edits as a source, is its work and not its code.
     work = file_globs(task, (*spec.sources, *spec.generates))
-    hashes = await in_thread(
-        shared.hashes.of_paths, task.folder, [path for path in code_paths if not globs.matches(path, work)]
-    )
+    hashes = await in_thread(shared.hashes, task.folder, [path for path in code_paths if not globs.matches(path, work)])
     return _digest(
         written, to_json([values, sees_all and task.values.variables(), task.processes.environment().env, hashes])
     )
@@ -240,3 +252,33 @@ def _identity(task: AttemptContext) -> str:
 
 def _digest(*values: object) -> str:
     return hashlib.sha256(ascii(values).encode()).hexdigest()
+
+
+def covered_by(folder: Path, pattern: str) -> list[str]:
+    """As for a `for_each`, but a folder stands for all the files in it, also hidden ones and those behind links."""
+    found: list[str] = []
+    for each in globs.alternatives(pattern):
+        named = re.sub(r"(^|/)\*\*(/\*)?$", "", each) or "."
+        if not globs.has_wildcard(named):
+            path = globs.fixed_start(named) or "."
+            found += _files_in(folder, path) if (folder / path).is_dir() else [path] * (folder / path).exists()
+            continue
+        found += find_unignored(folder, each)[0]
+        if named != each or not globs.has_wildcard(posixpath.basename(named)):  # as `packages/*/src`
+            rules = IgnoreRules.above(folder)
+            folders = (path for path in globs.find_folders(folder, named) if not rules.ignores(folder, f"{path}/"))
+            found += (file for path in folders for file in _files_in(folder, path))
+    return found
+
+
+def _files_in(folder: Path, path: str, entered: frozenset[Path] = frozenset()) -> Iterator[str]:
+    real = (folder / path).resolve()
+    if real in entered:  # a link leads back up
+        return
+    top = folder.resolve() if real.is_relative_to(folder.resolve()) else real
+    start = "" if real == top else f"{real.relative_to(top)}/"
+    for name in files_under(top, start, IgnoreRules.above(top)):
+        inside = name.removeprefix(start)
+        if not is_cache_or_internal(inside):
+            file = posixpath.normpath(f"{path}/{inside}")
+            yield from _files_in(folder, file, entered | {real}) if (top / name).is_dir() else [file]

@@ -96,7 +96,7 @@ class Guard:
 
     async def put_back(self, paths: Collection[str], displaced: Displaced) -> None:
         task, files = self._task, self._folder.files
-        if paths and (lost := await in_thread(files.put_back, self._folder.originals[task], paths, displaced)):
+        if lost := await in_thread(files.put_back, self._folder.originals[task], paths, displaced):
             raise TaskError(f"protected files were changed, and there is no copy here of {listed(lost)}", final=True)
 
     async def note_undone(self, paths: Collection[str]) -> None:

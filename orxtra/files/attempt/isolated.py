@@ -157,26 +157,24 @@ class IsolatedFiles(TaskFiles):
         return [] if self._batch or self.record.lent else await super()._enforce_guard(by, may_fail=may_fail)
 
     async def _take_changes(self, by: Actor, *, may_fail: bool) -> None:
-        copy, trees = self.copy, self.trees
+        copy, trees, began = self.copy, self.trees, self._step_began
         if by is Actor.CHECK:  # a file that it adds stays for the next check, and is no part of the work
-            changed = await in_thread(copy.changed_from, self.work.tree)
-            await self._enforce_on(dict.fromkeys(changed, False), self.work.tree, by, may_fail)
+            await self._enforce_on(await in_thread(copy.changed_from, self.work.tree), self.work.tree, by, may_fail)
         elif by is Actor.SETUP:
-            changes = await self._changes(self._step_began, await in_thread(copy.snapshot))
-            if left_out := (await self._enforce_on(changes, self._step_began, by, may_fail))[Ruling.LEAVE_OUT]:
+            changed = await in_thread(lambda: trees.paths(began, copy.snapshot()))
+            if left_out := (await self._enforce_on(changed, began, by, may_fail))[Ruling.LEAVE_OUT]:
                 await in_thread(copy.leave_out, left_out)
                 self._own.update(left_out=tuple(sorted(copy.left_out)))
         elif by is Actor.FIX:  # it is part of the work, except in the files that a check has made
-            now = await in_thread(copy.snapshot)
-            by_checks = await in_thread(trees.paths, self.work.tree, self._step_began)
-            changes = await self._changes(self._step_began, now, but=by_checks)
-            kept = (await self._enforce_on(changes, self._step_began, by, may_fail))[Ruling.KEEP]
-            await self._accept(self.work, await in_thread(trees.mix, self.work.tree, now, set(kept).__contains__))
+            work, now = self.work, await in_thread(copy.snapshot)
+            changed = await in_thread(lambda: trees.paths(began, now) - trees.paths(work.tree, began))
+            kept = (await self._enforce_on(changed, began, by, may_fail))[Ruling.KEEP]
+            await self._accept(work, await in_thread(trees.mix, work.tree, now, kept.__contains__))
         else:
             work = self.record.work or await in_thread(copy.full_snapshot)
-            changes = await self._changes(self.base, work.tree)
-            kept = (await self._enforce_on(changes, self.base, by, may_fail))[Ruling.KEEP]
-            await self._accept(work, await in_thread(trees.mix, self.base, work.tree, set(kept).__contains__))
+            changed = await in_thread(trees.paths, self.base, work.tree)
+            kept = (await self._enforce_on(changed, self.base, by, may_fail))[Ruling.KEEP]
+            await self._accept(work, await in_thread(trees.mix, self.base, work.tree, kept.__contains__))
 
     async def _accept(self, work: Snapshot, tree: str) -> None:
         """From now on this is the work."""
@@ -186,32 +184,28 @@ class IsolatedFiles(TaskFiles):
             self.unfinished.forget()
         await self._own.store()
 
-    async def _changes(self, before: str, now: str, but: Collection[str] = ()) -> dict[str, bool]:
-        """The files that differ, and whether each is new."""
-        entries = await in_thread(self.trees.entries, before, now)
-        return {path: not old for path, (old, _) in entries.items() if path not in but}
-
-    async def _enforce_on(
-        self, changes: dict[str, bool], before: str, by: Actor, may_fail: bool
-    ) -> dict[Ruling, list[str]]:
-        """Judge the changes by `write_paths`, and put back as in `before`. Returns the paths that got each ruling."""
-        copy, policy = self.copy, Policy(write_paths=limits.write_paths(self.task))
-        reviewers = set(self.record.reviewers)
-        paths, findings, rulings = {}, [], {ruling: list[str]() for ruling in Ruling}
-        for path, added in changes.items():
-            name = copy.from_workspace(path)
-            is_allowed = policy.allows(name) or path in reviewers
-            findings.append(Finding(name, None if is_allowed else Objection.OUTSIDE_WRITE_PATHS, added))
-            rulings[judge(findings[-1], by, self.place)].append(path)
-            paths[name] = path
+    async def _enforce_on(self, paths: set[str], before: str, by: Actor, may_fail: bool) -> dict[Ruling, set[str]]:
+        """Judge changed files by `write_paths`, and put back as in `before`. Returns the paths that got each ruling."""
+        copy, allowed = self.copy, self._allowed(paths).union(self.record.reviewers)
+        existed = await in_thread(self.trees.files_at, before, paths) if paths else {}
+        named = {copy.from_workspace(path): path for path in sorted(paths)}
+        findings, rulings = [], {ruling: set[str]() for ruling in Ruling}
+        for name, path in named.items():
+            objection = None if path in allowed else Objection.OUTSIDE_WRITE_PATHS
+            findings.append(Finding(name, objection, added=path not in existed))
+            rulings[judge(findings[-1], by, self.place)].add(path)
 
         def put_back(names: Collection[str]) -> None:
             for name in names if by is not Actor.CHECK else ():
-                self._displaced.save(copy.top, paths[name])
-            copy.put_back(before, [paths[name] for name in names])
+                self._displaced.save(copy.top, named[name])
+            copy.put_back(before, [named[name] for name in names])
 
-        await self._enforce(findings, by, lambda names: in_thread(put_back, names), may_fail)
+        await self._enforce(findings, by, may_fail, lambda names: in_thread(put_back, names))
         return rulings
+
+    def _allowed(self, paths: Collection[str]) -> set[str]:
+        policy = Policy(write_paths=limits.write_paths(self.task))
+        return {path for path in paths if policy.allows(self.copy.from_workspace(path))}
 
     # Lending it to a reviewer.
 
@@ -283,8 +277,7 @@ class IsolatedFiles(TaskFiles):
     async def ignored_to_land(self) -> dict[str, Entry]:
         """The ignored files of the work, less those outside `write_paths`."""
         files = await in_thread(self.trees.files, self.work.ignored) if self.work.ignored else {}
-        policy = Policy(write_paths=limits.write_paths(self.task))
-        return {path: entry for path, entry in files.items() if policy.allows(self.copy.from_workspace(path))}
+        return {path: files[path] for path in self._allowed(files)}
 
     async def _to_land(self) -> Work:
         task, copy, record, ignored = self.task, self.copy, self.record, await self.ignored_to_land()

@@ -145,7 +145,7 @@ class SharedFiles(TaskFiles):
                 await task.run.shared(CheckoutTarget).store_edits()
         findings = [Finding(self.checkout.from_workspace(path), Objection.OUTSIDE_WRITE_PATHS) for path in strays]
         # Whichever step made them, in whichever attempt, the work does not pass while they are there.
-        await self._enforce(findings, Actor.WORK if by is Actor.CHILDREN else by, _nothing_to_put_back, may_fail)
+        await self._enforce(findings, Actor.WORK if by is Actor.CHILDREN else by, may_fail)
 
     async def _strays(self, watch: Watch, before: str, now: str, by: Actor) -> dict[str, str]:
         """The files that the task has changed outside its bounds, in any attempt, and that are changed still."""
@@ -173,7 +173,3 @@ class SharedFiles(TaskFiles):
             is_idle = (spec.action.container or spec.action.only_waits) and not (spec.postchecks or spec.setup)
             if owner in lineage and task not in lineage and not is_idle:
                 yield other
-
-
-async def _nothing_to_put_back(paths: list[str]) -> None:
-    assert not paths

@@ -29,6 +29,8 @@ from orxtra.files.versions import Displaced
 # The checks need no such record: one that is cut off runs again.
 VERDICT = StateKey("files.verdict", str, Lifetime.CHECKS)
 
+PutBack = Callable[[list[str]], Awaitable[None]]
+
 PUT_BACK = (Ruling.UNDO, Ruling.REFUSE)
 FAILING = (Ruling.REFUSE, Ruling.FAIL)
 
@@ -158,7 +160,7 @@ class TaskFiles(Files, ABC):
         async with guard.lock:
             findings = await guard.findings(of_work=may_fail and by is Actor.WORK)
             by = by if may_fail else Actor.WORK
-            return await self._enforce(findings, by, lambda paths: guard.put_back(paths, self._displaced), may_fail)
+            return await self._enforce(findings, by, may_fail, lambda paths: guard.put_back(paths, self._displaced))
 
     async def _put_back_protected(self) -> None:
         """For `close`. Work that has only paused answers for these files when it ends."""
@@ -168,7 +170,7 @@ class TaskFiles(Files, ABC):
                 await self._guard.note_undone(paths)
 
     async def _enforce(
-        self, findings: Iterable[Finding], by: Actor, put_back: Callable[[list[str]], Awaitable[None]], may_fail: bool
+        self, findings: Iterable[Finding], by: Actor, may_fail: bool, put_back: PutBack | None = None
     ) -> list[str]:
         """Carry out the ruling on each finding. Returns the paths that were put back."""
         task, paths = self.task, defaultdict[tuple[Objection | None, Ruling], list[str]](list)
@@ -178,7 +180,9 @@ class TaskFiles(Files, ABC):
         errors = self._describe(paths, by, FAILING) if may_fail else []
         if errors and by in (Actor.WORK, Actor.CHILDREN):
             task.state[VERDICT] = "\n".join(errors)
-        await put_back(undone)
+        if undone:
+            assert put_back
+            await put_back(undone)
         for message in self._describe(paths, by, (Ruling.WARN, Ruling.UNDO) if may_fail else PUT_BACK):
             task.warn(message)
         if errors:

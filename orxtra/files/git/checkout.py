@@ -1,32 +1,40 @@
 """A folder of files that can be turned into a git tree, again and again, at about the cost of `git status`."""
 
 import os
+import stat
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from orxtra.core.errors import TaskError
 from orxtra.core.limits import MIB
-from orxtra.files.file_status import Identity, existing
+from orxtra.files.environments import is_environment
+from orxtra.files.file_status import Identity, existing, is_cache_or_internal
 from orxtra.files.git.command import Git, GitError, joined
 from orxtra.files.git.filters import Filters
 from orxtra.files.git.ignoring import IgnoreRules
 from orxtra.files.git.pins import Pins
 from orxtra.files.git.trees import Trees
-from orxtra.files.git.untracked import MOST_UNTRACKED_BYTES, MOST_UNTRACKED_FILES, Untracked, sort_untracked
 
 TRIES = 3
 WORKSPACE = "workspace"
+# Files that git does not have already are copied only up to these limits, unless they are somebody's work to land.
+MOST_UNTRACKED_FILES = 20_000
+MOST_UNTRACKED_BYTES = 256 * MIB
 
 
-class TooLarge(TaskError):
-    def __init__(self) -> None:
-        super().__init__(
-            f"the workspace holds more than {MOST_UNTRACKED_FILES:,} files or {MOST_UNTRACKED_BYTES // MIB} MiB that "
-            "git neither tracks nor ignores"
-        )
+@dataclass(slots=True)
+class Untracked:
+    """The paths that an index does not have."""
+
+    files: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)  # files, and folders that were not entered
+    empty_folders: list[str] = field(default_factory=list)
+    packages: list[str] = field(default_factory=list)  # environments that are ignored, or are virtual environments
+    repositories: list[str] = field(default_factory=list)  # folders that have a `.git` of their own
+    caches: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -60,6 +68,7 @@ class Checkout:
         self.folder = top / self.prefix  # where tasks work
         self.links: frozenset[str] = frozenset()  # linked paths and environments. No snapshot has them
         self.left_out: frozenset[str] = frozenset()  # nor these files
+        self.brought: Mapping[str, str | None] = {}  # the hashes of the ignored files that a copy was given
         self.untracked = Untracked()  # as of the last snapshot
         self.own_files = own_files
         self._index = trees.home / f"{owner}.{os.getpid()}.index"  # a killed owner's git may still be writing its own
@@ -105,16 +114,14 @@ class Checkout:
         self.untracked = self._sort_untracked({path.removesuffix("/") for path in others})
         if self._update_index(self.untracked.files, self._renamed_by_case()) or changed or not self._tree:
             self._tree = self._indexer.line("write-tree")
-            self._pin_snapshot(self._tree)
+            if self.owner == WORKSPACE:  # whoever needs an earlier snapshot has pinned it
+                self.pins.release(self.owner)
+            self.pin(self._tree)
         return self._tree
 
     def _look(self) -> tuple[list[str], list[str] | None]:
         """The files of the index that may have changed and, if that is known too, the paths that it lacks."""
         return self._indexer.paths("diff-files", "-z", "--name-only"), None
-
-    def _pin_snapshot(self, tree: str) -> None:
-        self.pins.release(self.owner)  # whoever needs an earlier one has pinned it
-        self.pin(tree)
 
     def _update_index(self, paths: Collection[str], gone: Collection[str] = ()) -> bool:
         present = {path for path, _ in existing(self.top, paths, self.own_files)}
@@ -148,17 +155,70 @@ class Checkout:
         return self._tracked - earlier
 
     def _sort_untracked(self, others: set[str]) -> Untracked:
-        is_workspace = self.owner == WORKSPACE
-        limited = is_workspace and not self.trees.in_repository
-        found = sort_untracked(
-            self.top,
-            others,
-            self.rules.copy(),
-            passed_over=self.links | self.left_out,
-            enter_repositories=not is_workspace,
-            own_files=self.own_files,
-            limited=limited,
-        )
-        if limited and found.is_too_large:
-            raise TooLarge
+        """Walk down from the paths."""
+        top, rules, passed_over = self.top, self.rules.copy(), self.links | self.left_out
+        is_limited = self.owner == WORKSPACE and not self.trees.in_repository
+        found, pending, size = Untracked(), list(others), 0
+        while pending:
+            if (path := pending.pop()) in passed_over:
+                continue
+            with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+                status = os.lstat(top / path)
+                is_folder = stat.S_ISDIR(status.st_mode)
+                is_file = stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
+                ignored = rules.ignores(top, path + "/" * is_folder)
+                if is_cache_or_internal(path):
+                    found.caches.append(path)
+                # Before Python 3.13 `venv` writes no `.gitignore`, and many projects have no rule for it.
+                elif is_environment(top / path) and (ignored or (top / path / "pyvenv.cfg").is_file()):
+                    found.packages.append(path)
+                elif ignored or (is_file and path in self.brought):  # whatever the task has done to the rules
+                    found.ignored.append(path)
+                elif is_folder:
+                    pending += self._enter(path, found)
+                elif is_file and (status.st_dev, status.st_ino) not in self.own_files:
+                    found.files.append(path)
+                    size += status.st_size
+            if is_limited and (len(found.files) > MOST_UNTRACKED_FILES or size > MOST_UNTRACKED_BYTES):
+                most = f"{MOST_UNTRACKED_FILES:,} files or {MOST_UNTRACKED_BYTES // MIB} MiB"
+                raise TaskError(f"the workspace holds more than {most} that git neither tracks nor ignores")
         return found
+
+    def _enter(self, path: str, found: Untracked) -> list[str]:
+        names = os.listdir(self.top / path)
+        if ".git" in names:
+            found.repositories.append(path)
+            if self.owner == WORKSPACE:
+                return []
+            names.remove(".git")
+        if not names:
+            found.empty_folders.append(path)
+        return [f"{path}/{name}" for name in names]
+
+
+def ignored_work(top: Path, ignored: Iterable[str]) -> tuple[list[str], list[str]]:
+    """The files at or under the ignored paths, and the paths that were left out because they hold too much."""
+    files: list[str] = []
+    too_large, total = [], 0
+    for path in sorted(ignored):
+        found, size = [], 0
+        for name, status in existing(top, _files_under(top, path)):
+            found.append(name)
+            size += status.st_size
+            if len(files) + len(found) > MOST_UNTRACKED_FILES or total + size > MOST_UNTRACKED_BYTES:
+                too_large.append(path)
+                break
+        else:
+            files += found
+            total += size
+    return files, too_large
+
+
+def _files_under(top: Path, path: str) -> Iterator[str]:
+    """Caches and installed packages are nobody's work."""
+    if (top / path).is_symlink() or not (top / path).is_dir():
+        yield path
+    elif not (is_environment(top / path) or (top / path / "CACHEDIR.TAG").exists()):
+        for name in os.listdir(top / path):
+            if name != ".git" and not is_cache_or_internal(name):
+                yield from _files_under(top, f"{path}/{name}")

@@ -1,20 +1,18 @@
 """A task's own copy of the files. Its HEAD is the snapshot that it began from, so `git diff` shows only its work."""
 
-import hashlib
 import os
 import shutil
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from orxtra.core.errors import TaskError
 from orxtra.files import environments, globs, versions
-from orxtra.files.file_status import delete_path
-from orxtra.files.git.checkout import Checkout, Snapshot
+from orxtra.files.file_status import content_hash, delete_path
+from orxtra.files.git.checkout import Checkout, Snapshot, ignored_work
 from orxtra.files.git.command import GitError, joined
 from orxtra.files.git.own_repository import OwnRepository, literal_rule
 from orxtra.files.git.trees import Entry
-from orxtra.files.git.untracked import Untracked, ignored_work
 from orxtra.files.layout import delete_copies
 
 MOST_ARGUMENTS = 100
@@ -33,7 +31,6 @@ class PrivateCopy(Checkout):
         super().__init__(source.trees, top, source.rules, source.pins, owner=owner)
         self.source, self.base, self.filters = source, self.trees.empty, source.filters
         self.parent: str | None = None  # the commit that its history goes on from, if that is not the user's HEAD
-        self.brought: Mapping[str, str | None] = {}  # the hashes of the ignored files that it was given
         self.generated: Sequence[str] = ()  # globs of ignored files that count as work whatever their size
         self.too_large: list[str] = []  # ignored paths that the last `full_snapshot` left out
         self.repositories: set[str] = set()  # the folders in which the task has run `git init`
@@ -159,13 +156,13 @@ class PrivateCopy(Checkout):
                     os.removedirs(self.top / folder)
             self._make_folders(wanted.empty_folders)
 
-    def changed_from(self, tree: str) -> list[str]:
+    def changed_from(self, tree: str) -> set[str]:
         """The tree's files that are now changed or deleted. New files do not count."""
         with self._lock:
             is_indexed = self._repository.exists() and self._index.exists() and self._tree == self._visible(tree)
             if is_indexed and not self._indexer.run("diff-files", "--quiet", fine=(0, 1, 128)).returncode:
-                return []  # which spares the search for new files
-            return [path for path, (old, _) in self.trees.entries(tree, self.snapshot()).items() if old]
+                return set()  # which spares the search for new files
+            return {path for path, (old, _) in self.trees.entries(tree, self.snapshot()).items() if old}
 
     def put_back(self, tree: str, paths: Collection[str]) -> None:
         """Make these paths as they are in the tree. Call it right after a snapshot."""
@@ -314,27 +311,9 @@ class PrivateCopy(Checkout):
         touched, others = ([line[2:] for line in lines if line[0] == tag] for tag in "C?")
         return touched, None if any((self.top / path).is_dir() for path in touched) else others
 
-    def _sort_untracked(self, others: set[str]) -> Untracked:
-        """A file that it was given stays ignored, whatever the task does to the rules."""
-        found = super()._sort_untracked(others)
-        for path in found.files.keys() & self.brought.keys():
-            del found.files[path]
-            found.ignored.append(path)
-        return found
-
-    def _pin_snapshot(self, tree: str) -> None:
-        self.pin(tree)
-
     def _update_index(self, paths: Collection[str], gone: Collection[str] = ()) -> bool:
         self._touched.update(paths)
         return super()._update_index(paths, gone)
 
     def _newly_tracked(self) -> Collection[str]:
         return self.trees.files(self._visible(self.base)) if self._tree is None else ()
-
-
-def content_hash(file: Path) -> str | None:
-    if not file.is_file():
-        return None
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
