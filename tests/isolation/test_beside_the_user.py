@@ -8,8 +8,8 @@ import pytest
 from orxtra.core.files import PLAIN, Version
 from orxtra.files.attempt import commit
 from orxtra.files.attempt.merge_plan import Journal, MergePlan
+from orxtra.files.git.branches import Head, Start
 from orxtra.files.git.committing import Busy, Committer
-from orxtra.files.git.head import Head, Start
 from orxtra.files.git.repository import Repository
 from orxtra.files.git.trees import Trees
 from orxtra.files.layout import Layout

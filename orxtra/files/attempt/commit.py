@@ -15,8 +15,8 @@ from orxtra.engine.state import Lifetime, StateKey
 from orxtra.files.attempt.run_files import in_thread
 from orxtra.files.attempt.targets import CheckoutTarget
 from orxtra.files.file_status import listed
+from orxtra.files.git.branches import Head
 from orxtra.files.git.committing import Busy, Commit, Committer, NotCommittable
-from orxtra.files.git.head import Head
 from orxtra.files.git.trees import Trees
 
 LONGEST_LINE, LONGEST_REQUEST = 72, 500
@@ -78,9 +78,7 @@ class TaskCommit:
     async def _try(self, change: Landed) -> None:
         task, committer = self._task, self._committer
         commit = task.state.get(PLANNED)
-        if commit is not None and await in_thread(committer.was_published, commit):
-            await in_thread(committer.finish, commit)
-        else:
+        if commit is None or not await in_thread(committer.finish, commit):
             head = await self._target.admit(task)
             if LEFT_TO_COMMIT in task.state:
                 await self._require_in_files(change, head)

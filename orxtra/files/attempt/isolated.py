@@ -3,10 +3,8 @@
 import hashlib
 import shutil
 import time
-from collections.abc import AsyncIterator, Collection, Hashable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from orxtra.core.files import Actor
 from orxtra.core.states import Phase
@@ -22,14 +20,14 @@ from orxtra.files.attempt.merge_queue import Target, Work
 from orxtra.files.attempt.needs import Needs
 from orxtra.files.attempt.run_files import in_thread, keeping_work, or_warn
 from orxtra.files.attempt.targets import CheckoutTarget, CopyTarget
-from orxtra.files.attempt.task_copy import COPY, CopyRecord, TaskCopy
-from orxtra.files.attempt.task_files import TaskFiles, files_of
+from orxtra.files.attempt.task_copy import COPY, CopyFiles
+from orxtra.files.attempt.task_files import files_of
 from orxtra.files.attempt.unfinished import restarts_whole
 from orxtra.files.file_status import listed
 from orxtra.files.git.checkout import Snapshot
-from orxtra.files.git.private_copy import CopyLost, PrivateCopy
+from orxtra.files.git.private_copy import CopyLost
 from orxtra.files.git.trees import Entry, MergeConflict
-from orxtra.files.policy import Finding, Objection, Place, Policy, Ruling, judge
+from orxtra.files.policy import Finding, Objection, Policy, Ruling, judge
 from orxtra.spec.task_spec import Check
 
 
@@ -40,81 +38,34 @@ def isolated_around(task: AttemptContext) -> "IsolatedFiles | None":
     return found
 
 
-class IsolatedFiles(TaskFiles):
-    place = Place.OWN_COPY
-
+class IsolatedFiles(CopyFiles):
     def __init__(self, task: AttemptContext, needs: Needs, target: Target | None = None) -> None:
-        super().__init__(task, needs)
         group = isolated_around(task)
         outermost = branch_target(task) if task.spec.branch else task.run.shared(CheckoutTarget)
-        self.target: Target = target or (group.as_target if group else outermost)
-        self._own = TaskCopy(task, self.target, self._log)  # makes, stores and removes the `copy`
-        self.copy, self.unfinished = self._own.copy, self._own.unfinished
+        super().__init__(task, needs, target or (group.as_target if group else outermost))
         self.as_target: Target = CopyTarget(task.run, self.copy, self.unfinished)  # for isolated tasks inside it
         commits_in_place = task.spec.commit and not task.spec.branch
         self._commit = TaskCommit(task, task.run.shared(CheckoutTarget)) if commits_in_place else None
-        task.folder = self.copy.folder
-        self._batch: Snapshot | None = None  # the merged files that the copy holds in place of the task's own work
         self._step_began = ""  # the tree before a setup or a fix
-
-    @property
-    def checkout(self) -> PrivateCopy:
-        return self.copy
-
-    @property
-    def base(self) -> str:
-        return self.copy.base
-
-    @property
-    def record(self) -> CopyRecord:
-        return self._own.record
-
-    @property
-    def work(self) -> Snapshot:
-        """What the checks are run on."""
-        return self._batch or self._own.work
-
-    @property
-    def landed(self) -> bool:
-        return LANDED in self.task.state
-
-    async def tree(self) -> str:
-        known = self._own.untouched or self._batch or self.record.work
-        return known.tree if known else await in_thread(self.copy.snapshot)
-
-    @asynccontextmanager
-    async def checked_out(self, tree: str | None = None, *, hidden: bool = False) -> AsyncIterator[Path]:
-        copy, untouched, self._own.untouched = self.copy, self._own.untouched, None
-        before = untouched or await in_thread(copy.full_snapshot)
-        try:
-            await in_thread(copy.show, tree or before.tree, hidden=hidden)
-            yield copy.folder
-        finally:
-            await self._own.restore(before, after_hidden=hidden)
-            self._own.untouched = untouched
-
-    async def fill_with(self, files: Snapshot) -> None:
-        """For its work, which takes these files as they are."""
-        await self._own.restore(files)
 
     # Its steps.
 
     async def open(self) -> None:
         task, record = self.task, self.task.state.get(COPY)
         if task.row.phase is Phase.WORK and self.landed:  # it completed once, and has been opened again
-            self._own.forget()
+            self.forget()
             task.state.discard(LANDED)
             record = None
-        self._own.note_generated()
+        self.note_generated()
         await self.target.begin(task)
         if self._commit and self.landed and record and record.work:
             self._commit.take_up(record.base, record.work.tree)
-        elif record and record.behind and not (self._own.is_filled or self.landed):
+        elif record and record.behind and not (self.is_filled or self.landed):
             await self.target.admit(task)  # its work is about to be merged with the target
-        await self._own.open()
+        await self.open_copy()
         if task.row.phase is Phase.WORK and record:
             await self.take_back()
-            self._own.update(work=None, stored=None, unchecked=False)
+            self.update(work=None, stored=None, unchecked=False)
         self.packages = await in_thread(self.copy.own_packages) if record else ""
         await confine_agents(task, self.copy)
 
@@ -130,17 +81,17 @@ class IsolatedFiles(TaskFiles):
         if by is Actor.SETUP:
             await self.take_back()
         if by in (Actor.SETUP, Actor.FIX):
-            self._step_began = self._own.untouched.tree if self._own.untouched else await in_thread(self.copy.snapshot)
+            self._step_began = self.untouched.tree if self.untouched else await in_thread(self.copy.snapshot)
         elif by is Actor.WORK and restarts_whole(self.task):
-            await self.unfinished.begin(self.task, restarts=True, now=self._own.untouched)
+            await self.unfinished.begin(self.task, restarts=True, now=self.untouched)
         elif by is Actor.CHECK and self.task.row.phase is Phase.CHECK:
             self.target.queue.expected.setdefault(self.task, time.monotonic())
-        self._own.untouched = None
+        self.untouched = None
 
     async def _judge(self, by: Actor, *, may_fail: bool = True) -> None:
-        with keeping_work(), self._own.forgetting_on(CopyLost, MergeConflict):
+        with keeping_work(), self.forgetting_on(CopyLost, MergeConflict):
             if by is Actor.WORK and not self.record.work:
-                self._own.note_generated()
+                self.note_generated()
                 await in_thread(self.copy.undo_head_moves)
                 await in_thread(self.copy.link)
             elif not self.copy.top.is_dir():
@@ -164,7 +115,7 @@ class IsolatedFiles(TaskFiles):
             changed = await in_thread(lambda: trees.paths(began, copy.snapshot()))
             if left_out := (await self._enforce_on(changed, began, by, may_fail))[Ruling.LEAVE_OUT]:
                 await in_thread(copy.leave_out, left_out)
-                self._own.update(left_out=tuple(sorted(copy.left_out)))
+                self.update(left_out=tuple(sorted(copy.left_out)))
         elif by is Actor.FIX:  # it is part of the work, except in the files that a check has made
             work, now = self.work, await in_thread(copy.snapshot)
             changed = await in_thread(lambda: trees.paths(began, now) - trees.paths(work.tree, began))
@@ -180,9 +131,9 @@ class IsolatedFiles(TaskFiles):
         """From now on this is the work."""
         await in_thread(self.copy.pin, tree)
         with self.task.state.transaction():
-            self._own.update(work=replace(work, tree=tree))
+            self.update(work=replace(work, tree=tree))
             self.unfinished.forget()
-        await self._own.store()
+        await self.store()
 
     async def _enforce_on(self, paths: set[str], before: str, by: Actor, may_fail: bool) -> dict[Ruling, set[str]]:
         """Judge changed files by `write_paths`, and put back as in `before`. Returns the paths that got each ruling."""
@@ -215,7 +166,7 @@ class IsolatedFiles(TaskFiles):
         self.target.queue.expected.pop(self.task, None)  # a person may take hours
         trees, ignored = self.trees, await self.ignored_to_land()
         if not self.record.lent:
-            self._own.update(lent=await in_thread(self.copy.full_snapshot))
+            self.update(lent=await in_thread(self.copy.full_snapshot))
         patch = await in_thread(lambda: trees.diff(trees.empty, trees.with_entries(trees.empty, ignored)))
         return Loan(str(self.copy.folder), sorted(ignored), patch)
 
@@ -227,18 +178,18 @@ class IsolatedFiles(TaskFiles):
         """Of ignored files, only an edit to one of the work's counts. The rest is what trying the work left behind."""
         if not (lent := self.record.lent):
             return []
-        with keeping_work(), self._own.forgetting_on(CopyLost, MergeConflict):
+        with keeping_work(), self.forgetting_on(CopyLost, MergeConflict):
             work, edited = await in_thread(self._with_edits_since, lent)
             if edited:
                 await in_thread(self.copy.pin, work.tree, work.ignored)
                 with self.task.state.transaction():
-                    self._own.update(work=work, unchecked=True, reviewers=(*self.record.reviewers, *edited), lent=None)
+                    self.update(work=work, unchecked=True, reviewers=(*self.record.reviewers, *edited), lent=None)
                     self.task.state.discard(limits.ORIGINALS)  # what is protected is now as the reviewer left it
                     self.task.emit("task.edited", files=listed(edited))
-                await self._own.store()
+                await self.store()
             else:
-                self._own.update(lent=None)
-            await self._own.restore(work)
+                self.update(lent=None)
+            await self.fill_with(work)
             await self._begin()
         return edited
 
@@ -259,10 +210,10 @@ class IsolatedFiles(TaskFiles):
         task = self.task
         if not self.landed:
             await self.take_back()  # a reload may have removed the review
-            with keeping_work(), self._own.forgetting_on(CopyLost, MergeConflict):
+            with keeping_work(), self.forgetting_on(CopyLost, MergeConflict):
                 if self.record.reviewers:  # by itself, since the checks cannot tell whose change a merge holds
                     await pass_rechecks(task, rechecks_of(task), self, alone=True, edited=True)
-                    self._own.update(unchecked=False)
+                    self.update(unchecked=False)
                 if self._commit:
                     await self._commit.require_possible(self.record.base, self.work.tree)
                 try:
@@ -312,12 +263,12 @@ class IsolatedFiles(TaskFiles):
 
     async def _check_alone(self, base: Snapshot, merged: str) -> Snapshot:
         """Move the copy onto the newer base, and check it as its own work. Returns that, with any fix."""
-        await self._own.rebase(base, merged, self._own.work)
         self._batch = None
+        await self.rebase(base, merged, self.work)
         await self._begin()
         await pass_rechecks(self.task, rechecks_of(self.task), self, alone=True)
-        self._own.update(unchecked=False)
-        await self._own.store()
+        self.update(unchecked=False)
+        await self.store()
         return self.work
 
     async def _check_in_batch(self, base: Snapshot, merged: Snapshot, checks: Sequence[Check]) -> None:
@@ -349,31 +300,31 @@ class IsolatedFiles(TaskFiles):
         """The next attempt goes on from the work, without what the checks left."""
         self._cache.fail()
         self.target.queue.expected.pop(self.task, None)
-        if self._own.is_open and not self.landed:
-            with or_warn(self.task, "its changes could not be stored"), self._own.forgetting_on(CopyLost):
+        if self.is_filled and COPY in self.task.state and not self.landed:
+            with or_warn(self.task, "its changes could not be stored"), self.forgetting_on(CopyLost):
                 if work := self.record.work:
-                    await self._own.restore(work)
+                    await self.fill_with(work)
                 await self._judge(Actor.WORK, may_fail=False)
-        self._by = self._own.untouched = None
+        self._by = self.untouched = None
 
     async def close(self) -> None:
         task = self.task
         self.target.queue.expected.pop(task, None)
-        with or_warn(task, "its copy could not be put away"), self._own.forgetting_on(CopyLost):
+        with or_warn(task, "its copy could not be put away"), self.forgetting_on(CopyLost):
             if self.landed:
                 await self._log.mark_landed(self.trees, self.target.tip if self.target.is_folder else None)
             elif COPY not in task.state:
-                await self._own.release()
-            elif self._own.is_filled:  # or else it was never taken up, and is as it was
+                await self.release()
+            elif self.is_filled:  # or else it was never taken up, and is as it was
                 if not task.run.pausing:
                     await self.take_back()
                 if self._by:
                     await self._put_back_protected()
-                await self._own.put_away()
+                await self.put_away()
         await super().close()
 
     async def discard(self) -> None:
-        self._own.forget()
+        self.forget()
         with or_warn(self.task, "its copy could not be removed"):
-            await self._own.release()
+            await self.release()
         await super().discard()

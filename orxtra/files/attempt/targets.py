@@ -20,8 +20,8 @@ from orxtra.files.attempt.merge_queue import POLL, Target, Work
 from orxtra.files.attempt.run_files import RunFiles, in_thread
 from orxtra.files.attempt.unfinished import UnfinishedWork
 from orxtra.files.file_status import existing, listed
+from orxtra.files.git.branches import Head, Start
 from orxtra.files.git.checkout import Checkout, Snapshot
-from orxtra.files.git.head import Head, Start
 from orxtra.files.git.private_copy import PrivateCopy
 from orxtra.files.git.trees import Entry
 from orxtra.files.git.uncommitted import Scan, Uncommitted

@@ -5,9 +5,10 @@ and be made again by a resume, here or on another machine.
 """
 
 import posixpath
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from orxtra.core.errors import TaskError, WorkLost
@@ -16,14 +17,16 @@ from orxtra.engine.context import AttemptContext
 from orxtra.engine.extensions import LANDED
 from orxtra.engine.state import Lifetime, StateKey
 from orxtra.files.attempt import limits
-from orxtra.files.attempt.change_log import ChangeLog
 from orxtra.files.attempt.merge_queue import Target
-from orxtra.files.attempt.run_files import RunFiles, in_thread
+from orxtra.files.attempt.needs import Needs
+from orxtra.files.attempt.run_files import in_thread
+from orxtra.files.attempt.task_files import TaskFiles
 from orxtra.files.attempt.unfinished import UnfinishedWork
 from orxtra.files.file_status import listed
 from orxtra.files.git.checkout import Snapshot
 from orxtra.files.git.private_copy import CopyLost, PrivateCopy
 from orxtra.files.git.trees import MergeConflict
+from orxtra.files.policy import Place
 
 
 @dataclass(frozen=True)
@@ -53,14 +56,27 @@ COPY = StateKey("files.copy", CopyRecord, Lifetime.TASK)
 LOST = StateKey("files.lost", str, Lifetime.ATTEMPT)  # why the attempt's work is gone, so that none goes on without it
 
 
-class TaskCopy:
-    def __init__(self, task: AttemptContext, target: Target, log: ChangeLog) -> None:
-        self.task, self.target, self._log, self._run_files = task, target, log, task.run.shared(RunFiles)
-        self._copies = self._run_files.isolated
+class CopyFiles(TaskFiles):
+    """Makes, stores and removes the copy. `IsolatedFiles` adds what its steps may change, and the landing."""
+
+    place = Place.OWN_COPY
+
+    def __init__(self, task: AttemptContext, needs: Needs, target: Target) -> None:
+        super().__init__(task, needs)
+        self.target, self._copies = target, self._run_files.isolated
         self.copy = self._copies.of_task(task.row.id, target.checkout, limits.hidden(task))
-        self.trees, self.unfinished = self.copy.trees, UnfinishedWork(task, self.copy)
+        self.unfinished, task.folder = UnfinishedWork(task, self.copy), self.copy.folder
         self.is_filled = False  # by this process
         self.untouched: Snapshot | None = None  # its files, until something has run in it
+        self._batch: Snapshot | None = None  # the merged files that the copy holds in place of the task's own work
+
+    @property
+    def checkout(self) -> PrivateCopy:
+        return self.copy
+
+    @property
+    def base(self) -> str:
+        return self.copy.base
 
     @property
     def record(self) -> CopyRecord:
@@ -68,10 +84,30 @@ class TaskCopy:
 
     @property
     def work(self) -> Snapshot:
+        """What the checks are run on."""
         assert self.record.work
-        return self.record.work
+        return self._batch or self.record.work
 
-    async def open(self) -> None:
+    @property
+    def landed(self) -> bool:
+        return LANDED in self.task.state
+
+    async def tree(self) -> str:
+        known = self.untouched or self._batch or self.record.work
+        return known.tree if known else await in_thread(self.copy.snapshot)
+
+    @asynccontextmanager
+    async def checked_out(self, tree: str | None = None, *, hidden: bool = False) -> AsyncIterator[Path]:
+        copy, untouched, self.untouched = self.copy, self.untouched, None
+        before = untouched or await in_thread(copy.full_snapshot)
+        try:
+            await in_thread(copy.show, tree or before.tree, hidden=hidden)
+            yield copy.folder
+        finally:
+            await self.fill_with(before, after_hidden=hidden)
+            self.untouched = untouched
+
+    async def open_copy(self) -> None:
         if why := self.task.state.get(LOST):
             raise WorkLost(why)
         if not (record := self.task.state.get(COPY)):
@@ -108,8 +144,8 @@ class TaskCopy:
         try:
             if record.built and await in_thread(self._copies.reopen, copy, record.base):
                 await self._undo_interrupted_work(record)
-            elif (has_work := await self._has_trees_of(record)) or record.stored or LANDED in task.state:
-                await self._rebuild(record, record.work if has_work and LANDED not in task.state else None)
+            elif (has_work := await self._has_trees_of(record)) or record.stored or self.landed:
+                await self._rebuild(record, record.work if has_work and not self.landed else None)
             else:
                 raise CopyLost
             self.is_filled = True
@@ -117,7 +153,7 @@ class TaskCopy:
             task.warn(f"it starts afresh: {error}")
             goes_on = task.row.phase is not Phase.WORK or task.spec.action.resumable  # from results that are lost
             self.forget(error if goes_on else None)
-            await self.open()
+            await self.open_copy()
 
     async def _undo_interrupted_work(self, record: CopyRecord) -> None:
         """Undo what was cut off, and catch up with the target if the task had ended."""
@@ -142,7 +178,7 @@ class TaskCopy:
         """Without the trees of the `work`, it is read from the state file."""
         trees, now, then = self.trees, await self.target.tip(), record.base
         if not work:
-            found, left = ({}, {}) if LANDED in self.task.state else self._log.unlanded()
+            found, left = ({}, {}) if self.landed else self._log.unlanded()
             then = await in_thread(trees.with_versions, now.tree, found)
             work = Snapshot(await in_thread(trees.with_versions, now.tree, left))
         work = replace(work, tree=await in_thread(trees.merge, then, now.tree, work.tree))
@@ -162,7 +198,7 @@ class TaskCopy:
         self.copy.parent = base.commit
         await in_thread(self.copy.rebase, base.tree, work)
 
-    async def restore(self, files: Snapshot, *, after_hidden: bool = False) -> None:
+    async def fill_with(self, files: Snapshot, *, after_hidden: bool = False) -> None:
         # What `setup` has started may still be using its ignored files.
         restore = self.copy.hide_again if after_hidden else self.copy.restore
         await in_thread(restore, files, ignored=not self.task.spec.setup)
@@ -203,10 +239,6 @@ class TaskCopy:
         await in_thread(self._copies.release, self.copy, reusable=self.is_filled, keep_pins=keep_pins)
         self.is_filled = False
 
-    @property
-    def is_open(self) -> bool:
-        return self.is_filled and COPY in self.task.state
-
     def note_generated(self) -> None:
         inside = (each for each in (self.task, *self.task.children.descendants()) if each.row.attempts)
         self.copy.generated = [glob for each in inside for glob in limits.file_globs(each, each.spec.generates)]
@@ -217,7 +249,7 @@ class TaskCopy:
     def forget(self, lost_by: TaskError | None = None) -> None:
         """It starts from a fresh copy: at once or, if its work is `lost_by` an error, in the next attempt."""
         with self.task.state.transaction():
-            if lost_by and LANDED not in self.task.state:
+            if lost_by and not self.landed:
                 self.task.state[LOST] = str(lost_by)
             self.task.state.discard(COPY)
             self.unfinished.forget()

@@ -108,14 +108,11 @@ class Committer:
         if self._index_version() != staged_at:  # the user may have reset it in between
             self._stage(commit)
 
-    def was_published(self, commit: Commit) -> bool:
-        """The reflog knows of it even if the user has amended or rebased it since."""
-        return commit.id in self._repository.reflog("HEAD") or self._repository.is_ancestor(commit.id, "HEAD")
-
-    def finish(self, commit: Commit) -> None:
-        """For a commit that a killed process has published: see that the index has it."""
+    def finish(self, commit: Commit) -> bool:
+        """If a killed process has published the commit, see that the index has it. Returns whether one has."""
         if self._repository.head() == commit.id:
             self._stage(commit)
+        return self._repository.has_had("HEAD", commit.id)
 
     def _stage(self, commit: Commit) -> None:
         """Give the index the commit's change, on top of what the user has staged. Calling it again does no harm."""

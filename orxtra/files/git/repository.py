@@ -102,6 +102,10 @@ class Repository:
         """The commits that a ref has been at, the latest first."""
         return self.git.line("rev-list", "--walk-reflogs", "--max-count=1000", ref, "--", fine=(0, 128)).split()
 
+    def has_had(self, ref: str, commit: str) -> bool:
+        """The reflog knows of it even if the user has amended or rebased it since."""
+        return self.is_ancestor(commit, ref) or commit in self.reflog(ref)
+
     def changed_since(self, commit: str | None) -> set[str]:
         """The files of the commit or the index that are now different, or gone. Submodules are left out."""
         if commit is None:

@@ -4,23 +4,25 @@ The work is done in a git folder of orxtra's own. Its attributes outrank the pro
 converted and no filter runs, and none of the user's settings apply.
 """
 
+import hashlib
+import io
 import os
 import re
 import tempfile
 import time
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from orxtra.core.errors import TaskError
 from orxtra.core.files import Change, FileRange, Version
 from orxtra.core.limits import MIB
 from orxtra.files.file_status import listed
-from orxtra.files.git.command import Git, GitError, joined, split
-from orxtra.files.git.objects import Objects, object_id
+from orxtra.files.git.command import Git, GitError, Session, joined, split
 from orxtra.files.git.repository import Repository
 
 CONFIG = """\
@@ -61,6 +63,54 @@ class Entry(NamedTuple):
     def version(self) -> str:
         """As git's index and the state file write it."""
         return f"{self.kind:o} {self.blob}"
+
+
+def object_id(kind: str, content: bytes, object_format: str) -> str:
+    return hashlib.new(object_format, _with_header(kind, content)).hexdigest()
+
+
+class Objects:
+    """One `git cat-file` answers all reads. New objects are written as loose files, as git writes them."""
+
+    def __init__(self, git: Git, folder: Path, object_format: str) -> None:
+        self._reader, self._folder, self._format = Session(git, "cat-file", "--batch"), folder, object_format
+
+    def has(self, name: str) -> bool:
+        with open(os.devnull, "wb") as nowhere:
+            return self._copy(name, nowhere) is not None
+
+    def read(self, name: str) -> bytes:
+        self.copy(name, content := io.BytesIO())
+        return content.getvalue()
+
+    def copy(self, name: str, into: IO[bytes]) -> int:
+        """Write an object's content to a stream, a piece at a time. Returns its size."""
+        if (size := self._copy(name, into)) is None:
+            raise GitError(f"git has lost the object {name}")
+        return size
+
+    def write(self, kind: str, content: bytes) -> str:
+        name = object_id(kind, content, self._format)
+        file = self._folder / name[:2] / name[2:]
+        with suppress(OSError):
+            os.utime(file)  # as git does to an object that it has, so that `git gc` spares it
+            return name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=file.parent, prefix="tmp_obj_", delete=False) as draft:
+            draft.write(zlib.compress(_with_header(kind, content), 1))
+        os.chmod(draft.name, 0o444)
+        os.replace(draft.name, file)
+        return name
+
+    def _copy(self, name: str, into: IO[bytes]) -> int | None:
+        with self._reader.answer_to(name) as answer:
+            if (last_word := answer.readline().rpartition(b" ")[2].strip()) == b"missing":
+                return None
+            size = int(last_word or 0)
+            copied = sum(into.write(answer.read(min(MIB, size - start))) for start in range(0, size, MIB))
+            if copied < size or not answer.read(1):
+                raise GitError(f"git cannot read the object {name}")
+            return size
 
 
 class Trees:
@@ -283,6 +333,10 @@ class Trees:
 
     def _folder(self, entry: Entry | None) -> str:
         return entry.blob if entry and entry.kind == FOLDER else self.empty
+
+
+def _with_header(kind: str, content: bytes) -> bytes:
+    return f"{kind} {len(content)}\0".encode() + content
 
 
 def _listing_reader(objects: Objects, id_bytes: int) -> Callable[[str], Mapping[str, Entry]]:

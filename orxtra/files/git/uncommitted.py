@@ -11,8 +11,8 @@ from orxtra.core.limits import MAX_STORED_EDITS_BYTES
 from orxtra.core.secrets import Secrets
 from orxtra.files import versions
 from orxtra.files.file_status import Identity, Signature, existing, signature
-from orxtra.files.git.objects import object_id
 from orxtra.files.git.repository import Repository
+from orxtra.files.git.trees import object_id
 from orxtra.files.layout import Layout
 from orxtra.store.changes import Content, EditedFile, Edits, EditsRow
 
