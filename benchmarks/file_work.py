@@ -1,5 +1,6 @@
 """Work that reads and changes files. A function that returns `Figures` is a `Contender`, once given its sizes."""
 
+import os
 import shutil
 import subprocess
 import tempfile
@@ -9,7 +10,7 @@ from unittest.mock import patch
 
 from benchmarks import model_server
 from benchmarks.contenders import AT_ONCE, completed_commands, run_tasks, stored_number, write_agent
-from benchmarks.measuring import ENVIRONMENT, Figures, timed, verify
+from benchmarks.measuring import ENVIRONMENT, MB, Figures, timed, verify
 from orxtra.engine.run import DEFAULT_JOBS
 
 CHANGE = "echo more >> {item}"  # not idempotent, so an item that landed twice would show
@@ -84,6 +85,33 @@ def counts_per_change(repository: Path, count: int) -> tuple[float, float]:
             landed_items(repository, count, Path(folder))
         lines = trace.read()
     return lines.count("suite: run") / count, lines.count("trace: built-in: git ") / count
+
+
+def make_environment(folder: Path, packages: int) -> None:
+    """Each package has 100 files, and 5 MB."""
+    site = folder / ".venv/lib/python3/site-packages"
+    for number in range(packages):
+        (package := site / f"package{number}").mkdir(parents=True)
+        (package / "compiled.so").write_bytes(os.urandom(4 * MB))
+        for module in range(99):
+            (package / f"module{module}.py").write_text("# A line of code.\n" * 560)
+    (folder / ".venv/pyvenv.cfg").touch()
+
+
+def items_with_environment(repository: Path, count: int, folder: Path) -> Figures:
+    """One at a time, so that all but the first reuse a copy."""
+    shutil.copytree(
+        repository, folder, copy_function=os.link, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".git")
+    )
+    shutil.copytree(repository / ".git", folder / ".git")
+    task = {"name": "each", "for_each": list(range(count)), "isolate": True, "command": "test -e .venv/pyvenv.cfg"}
+    figures, _ = run_tasks(folder, [task], 1)
+    verify("completed items", completed_commands(folder), count)
+    return figures
+
+
+def plain_copy(source: Path, folder: Path) -> Figures:
+    return timed(folder, "cp", "-pPR", source, "copy")[0]
 
 
 def writing_agents(count: int, folder: Path) -> Figures:

@@ -122,6 +122,20 @@ def branches(rounds: int) -> Iterator[Line]:
         yield _tenfold("tested changes, each on a branch of its own", 200, items, rounds)
 
 
+def environment(rounds: int) -> Iterator[Line]:
+    with tempfile.TemporaryDirectory() as folder:
+        file_work.make_repository(repository := Path(folder), 100)
+        file_work.make_environment(repository, 400)
+        programs: dict[str, Contender] = {
+            "orxtra": partial(file_work.items_with_environment, repository, 1),
+            "`cp`": partial(file_work.plain_copy, repository / ".venv"),
+            "five": partial(file_work.items_with_environment, repository, 5),
+        }
+        took = side_by_side(programs, rounds)
+    reuse = Target(f"{(took['five'].seconds - took['orxtra'].seconds) / 4:+.2f} s for each task that reuses the copy")
+    yield Line("one isolated task, with 2 GB of packages in 40,000 files", took, [ratio(took, "`cp`", None), reuse])
+
+
 def isolated(rounds: int) -> Iterator[Line]:
     count, looped = 200, 5
     with tempfile.TemporaryDirectory() as folder:
@@ -186,7 +200,7 @@ ROWS: dict[str, Callable[[int], Iterator[Line]]] = {
     for group in (
         (cold, chain, wide, sleeps, after),
         (turns, crowd, reply, claude, gateway),
-        (landed, branches, isolated, queue, writers, items, growth),
+        (landed, branches, environment, isolated, queue, writers, items, growth),
     )
     for row in group
 }

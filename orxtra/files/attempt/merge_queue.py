@@ -22,7 +22,7 @@ from orxtra.spec.task_spec import Check
 T = TypeVar("T")
 
 POLL = 0.01
-SHORTEST_DELAY = 0.5
+MOMENT = 0.5  # seconds that nobody minds waiting
 MOST_TRIES = 5  # only something that is not isolated can keep changing the same files meanwhile
 
 
@@ -104,12 +104,14 @@ class MergeQueue:
         self._members: list[Work] = []  # in order of arrival
         self._worker: asyncio.Task[None] | None = None
         self.expected: dict[AttemptContext, float] = {}  # the tasks that have yet to join, and when their checks began
+        self._last_merged: str | None = None
         self._ran_checks = False
 
     async def land(self, work: Work) -> None:
         """Return once the work has landed. Raises `TaskError` if it conflicts, or fails its checks when merged."""
         now = time.monotonic()
-        work.waits_until = now + (now - self.expected.pop(work.task, now))
+        checks_took = now - self.expected.pop(work.task, now)
+        work.waits_until = now + checks_took if work.checks else now
         if self._members:
             work.task.emit("task.queued_to_merge", ahead=len(self._members))
         self._members.append(work)
@@ -127,7 +129,7 @@ class MergeQueue:
         That is the time of making a copy and deleting it. For a shorter wait, the next task does better to take over
         this one.
         """
-        seconds = max(2 * self._target.run.shared(RunFiles).isolated.checkout_seconds, SHORTEST_DELAY)
+        seconds = max(2 * self._target.run.shared(RunFiles).isolated.checkout_seconds, MOMENT)
         while not (await asyncio.wait([work.outcome], timeout=seconds))[0]:
             if not work.checking or work.checking.done():
                 work.task.waits.release_slot_to_merge()
@@ -162,9 +164,11 @@ class MergeQueue:
     async def _gather(self) -> None:
         """Wait for the tasks that are being checked, since a batch costs as much to check with them as without.
 
-        No task waits for longer than its own checks took.
+        No task waits for longer than its own checks took. One that can land unchecked waits only a moment.
         """
-        until = min(work.waits_until for work in self._members) if any(each.checks for each in self._members) else 0
+        until = min(work.waits_until for work in self._members)
+        if len(self._members) == 1 and self._last_merged in (None, self._members[0].base):
+            until = min(until, time.monotonic() + MOMENT)
         while time.monotonic() < until and any(task.row.state is State.POSTCHECKING for task in self.expected):
             await asyncio.sleep(POLL)
 
@@ -259,6 +263,7 @@ class MergeQueue:
     async def _write(self, batch: list[Work], now: Snapshot, merged: str) -> None:
         async def write() -> None:
             await self._target.advance(batch, now, merged)
+            self._last_merged = merged
             for work in batch:
                 work.task.emit("task.merged", batch=len(batch))
 

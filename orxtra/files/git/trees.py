@@ -93,8 +93,9 @@ class Objects:
         name = object_id(kind, content, self._format)
         file = self._folder / name[:2] / name[2:]
         with suppress(OSError):
-            os.utime(file)  # as git does to an object that it has, so that `git gc` spares it
-            return name
+            if file.stat().st_size:  # a power cut may leave it empty
+                os.utime(file)  # as git does, so that `git gc` spares it
+                return name
         file.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=file.parent, prefix="tmp_obj_", delete=False) as draft:
             draft.write(zlib.compress(_with_header(kind, content), 1))
