@@ -8,7 +8,7 @@ from textwrap import indent
 from orxtra.checks.tests.comparing import Fault, Problem, without_unloaded
 from orxtra.checks.tests.report import Case, Status
 from orxtra.checks.tests.running import TestRun
-from orxtra.core.data import Json, shorten
+from orxtra.core.data import Json, count, shorten
 
 MAX_EXPLAINED_CHARACTERS = 10_000  # later problems are only named
 MAX_LISTED_CHARACTERS = 16_000  # and later ones only counted
@@ -35,7 +35,7 @@ def accepted(run: TestRun, flaky: Sequence[Case]) -> str:
         "skipped": counts["skipped"],
         "flaky": len(flaky),
     }
-    return ", ".join(f"{count} {word}" for word, count in words.items() if count)
+    return ", ".join(f"{number} {word}" for word, number in words.items() if number)
 
 
 def rejected(run: TestRun, problems: Sequence[Problem], hidden: Sequence[Problem] = ()) -> str:
@@ -60,9 +60,9 @@ def rejected(run: TestRun, problems: Sequence[Problem], hidden: Sequence[Problem
         whole = {Fault.EXITED: f"the command exited {first}", Fault.UNPROVEN: f"no test shows the change: {first}"}
         summary.append(whole.get(fault, named))
     if failed := sum(problem.fault is not Fault.MISSING for problem in hidden):
-        summary.append(f"{_count(failed, 'hidden test')} failed")
+        summary.append(f"{count(failed, 'hidden test')} failed")
     if missing := len(hidden) - failed:
-        summary.append(f"{_count(missing, 'test')} of the baseline, hidden or not, did not run")
+        summary.append(f"{count(missing, 'test')} of the baseline, hidden or not, did not run")
     return "\n".join([*lines, ", ".join(summary)])
 
 
@@ -90,7 +90,3 @@ def details(run: TestRun, problems: Sequence[Problem]) -> dict[str, Json]:
 
 def _end_of(printed: str) -> list[str]:
     return [shorten(line, 200) for line in printed[-20_000:].rstrip().splitlines()[-LAST_LINES:]]
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
