@@ -96,6 +96,7 @@ def make_environment(folder: Path, packages: int) -> None:
         for module in range(99):
             (package / f"module{module}.py").write_text("# A line of code.\n" * 560)
     (folder / ".venv/pyvenv.cfg").touch()
+    (folder / ".venv/.gitignore").write_text("*\n")
 
 
 def items_with_environment(repository: Path, count: int, folder: Path) -> Figures:

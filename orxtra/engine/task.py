@@ -264,10 +264,6 @@ class Result:
         """If earlier work of the task's was accepted and then sent back: who asked for what."""
         return self._task.state.get(REVISION)
 
-    @property
-    def is_revision(self) -> bool:
-        return self.revision is not None
-
     def previous_attempt(self) -> Attempt | None:
         """The failed attempt that this one follows, in the current round. A request for a revision is among its faults.
 

@@ -106,6 +106,15 @@ def test_a_repository_that_git_cannot_open_is_not_passed_over_in_silence(project
     assert project.run().state == "waiting" and "could not be stored" in warnings(project)
 
 
+def test_a_virtual_environment_that_git_does_not_ignore_is_no_edit(project, other_runner):
+    project.write("change.sh", "mkdir env; touch env/pyvenv.cfg env/package.py edited")
+    project.workflow(EDIT_THEN_ASK)
+    project.commit_all()
+    approve(project, project.run())
+    other_runner()
+    assert project.resume(restore=True).state == "completed" and project.has("edited") and not project.has("env")
+
+
 def test_edits_over_the_limit_are_not_stored_in_part(project, other_runner, monkeypatch):
     monkeypatch.setattr(uncommitted, "MAX_STORED_EDITS_BYTES", 100)
     project.write("change.sh", "seq 100 > large; touch small")

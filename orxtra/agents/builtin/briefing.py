@@ -90,7 +90,7 @@ async def conversation_for_attempt(
 def _revision_around(task: AttemptContext, prompt: str) -> str | None:
     """Why the nearest group that is being revised was sent back, unless the prompt says so already."""
     groups = (each.result for each in task.lineage()[1:] if not each.spec.action.has_tries)
-    sent_back = next((each.previous_attempt() for each in groups if each.is_revision), None)
+    sent_back = next((each.previous_attempt() for each in groups if each.revision), None)
     return why if sent_back and (why := feedback(sent_back)) not in prompt else None
 
 

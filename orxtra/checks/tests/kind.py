@@ -153,7 +153,7 @@ class TestsCheck(CheckKind):
             thorough=is_disputed,
             copies_may_differ=not task.spec.isolate,
             earlier=_evidence_of_landed_work(task),
-            revising=task.result.is_revision,
+            revising=bool(task.result.revision),
             asked=task.values.render(prompt) if (prompt := task.spec.action.prompt) else "",
             is_hidden=suite.is_hidden,
             accepted=set(accepted),

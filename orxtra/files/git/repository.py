@@ -5,6 +5,7 @@ import posixpath
 import re
 import shutil
 import tempfile
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -119,24 +120,30 @@ class Repository:
             return set(git.paths("diff", *options, commit, "--"))
 
     def status(self) -> tuple[str | None, set[str]]:
-        """`HEAD`, and the files that are changed or untracked. Git lists a repository inside this one as `name/`."""
+        """`HEAD`, and the files that are changed or untracked."""
         asked = ["--porcelain=v2", "--branch", "--no-ahead-behind", "--no-renames", "--ignore-submodules=all", "-uall"]
-        head, paths = None, set()
+        head, tracked, others = None, set[str](), set[str]()
         for line in self.git.paths("status", "-z", *asked):
             if line.startswith("# branch.oid ") and not line.endswith("(initial)"):
                 head = line.split()[-1]
             elif line[0] in FIELDS_BEFORE_PATH:
-                paths.add(line.split(" ", FIELDS_BEFORE_PATH[line[0]])[-1])
-        return head, {path for path in paths if not path.endswith("/") and not is_cache_or_internal(path)}
+                (others if line[0] == "?" else tracked).add(line.split(" ", FIELDS_BEFORE_PATH[line[0]])[-1])
+        return head, {path for path in tracked if not is_cache_or_internal(path)} | _work_among(others)
 
     def watched(self) -> set[str]:
         """The tracked files whose changes git would see: not those marked assume-unchanged or skip-worktree."""
         return {entry[2:] for entry in self.git.paths("ls-files", "-z", "-v") if entry[0] == "H"}
 
     def untracked(self) -> set[str]:
-        """The files that are neither tracked nor ignored. Git lists a repository inside this one as `name/`."""
-        others = self.git.paths("ls-files", "-z", "--others", "--exclude-standard", "--exclude=.orxtra/")
-        return {path for path in others if not path.endswith("/") and not is_cache_or_internal(path)}
+        """The files that are neither tracked nor ignored."""
+        return _work_among(self.git.paths("ls-files", "-z", "--others", "--exclude-standard", "--exclude=.orxtra/"))
+
+
+def _work_among(untracked: Collection[str]) -> set[str]:
+    """Not caches, virtual environments, or the repositories inside this one, which git lists as `name/`."""
+    venvs = tuple(path.removesuffix("pyvenv.cfg") for path in untracked if path.endswith("/pyvenv.cfg"))
+    files = (path for path in untracked if not path.endswith("/"))
+    return {path for path in files if not (path.startswith(venvs) or is_cache_or_internal(path))}
 
 
 @lru_cache(maxsize=8)
