@@ -7,12 +7,11 @@ from typing import ClassVar, Self
 
 from orxtra.agents.builtin.boundaries import TaskBoundaries, pass_prechecks_once
 from orxtra.agents.builtin.briefing import conversation_for_attempt
-from orxtra.agents.builtin.children import Children, children_of
+from orxtra.agents.builtin.children import Children, children_of, delegation_tools
 from orxtra.agents.builtin.conversation import Conversation
 from orxtra.agents.builtin.hooks import NO_AGENT_HOOKS, AgentHooks
 from orxtra.agents.builtin.last_message import GIVEN_UP, GaveUp
 from orxtra.agents.builtin.loop import converse
-from orxtra.agents.tools.delegation import delegation_tools
 from orxtra.core.data import Json
 from orxtra.core.errors import TaskError
 from orxtra.engine.context import AttemptContext

@@ -54,7 +54,7 @@ def task_kind(key: str) -> type[Action]:
 
             return BestOf
         case "goal":
-            from orxtra.agents.teams.overseer.kinds import PursueGoal
+            from orxtra.agents.teams.overseer import PursueGoal
 
             return PursueGoal
     raise KeyError(key)

@@ -113,7 +113,8 @@ class TaskBoundaries(Boundaries):
             ways = (f"{each.row.name} ({'start_task' if is_own(each) else 'await_task'})" for each in still_open)
             raise TaskError(f"the task cannot end while its children are open. See to these: {', '.join(ways)}")
         if unheard := children.unheard_failures():
-            context.with_result(lambda: list(map(mark_heard, unheard)))
+            for child in unheard:
+                context.with_result(mark_heard, child)
             reports = "\n".join(map(children.report, unheard))
             raise TaskError(f"the task has not ended, since children failed. Mend that, or end it again.\n{reports}")
         if self.task.spec.output_schema is not None:

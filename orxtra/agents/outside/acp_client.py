@@ -17,7 +17,7 @@ from pydantic import ValidationError
 
 from orxtra import __version__
 from orxtra.agents.outside.interrupting import Halt, QuotaUsedUp
-from orxtra.agents.outside.transcript import LONGEST_OUTPUT, Recorder, ShownEdit, ToolCall
+from orxtra.agents.outside.recorder import LONGEST_OUTPUT, Recorder, ShownEdit, ToolCall
 from orxtra.core.data import Json, as_text, shorten
 from orxtra.core.errors import TaskError
 from orxtra.core.limits import MIB

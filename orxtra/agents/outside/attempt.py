@@ -17,10 +17,9 @@ from orxtra.agents.builtin.providers import with_fallback
 from orxtra.agents.outside.gateway import Gateway
 from orxtra.agents.outside.interrupting import Halt, QuotaUsedUp, WaitsInTurn
 from orxtra.agents.outside.launch import Launch, prepare_launch
-from orxtra.agents.outside.metering import REPORTED_COST, TaskMeter
 from orxtra.agents.outside.permissions import Permissions
 from orxtra.agents.outside.preflight import api_complaint, settings_complaint
-from orxtra.agents.outside.transcript import Recorder
+from orxtra.agents.outside.recorder import REPORTED_COST, Recorder
 from orxtra.core.errors import TaskError
 from orxtra.core.inbox import InboxItem
 from orxtra.core.money import Spending
@@ -61,9 +60,9 @@ class _Attempt:
     def __init__(self, task: AttemptContext, agent: AgentSpec, conversation: Conversation, hooks: AgentHooks) -> None:
         assert agent.harness
         self.task, self.agent, self.harness, self.conversation = task, agent, agent.harness, conversation
-        self.recorder, self.waits = Recorder(agent, conversation, self._require_gateway), WaitsInTurn()
-        self.permissions = Permissions(task, agent)
-        self.meter = TaskMeter(task, agent, conversation, self.recorder, hooks, self.waits)
+        self.permissions, self.waits = Permissions(task, agent), WaitsInTurn()
+        before_request = partial(self.waits.run, lambda: hooks.before_request(task))
+        self.recorder = Recorder(agent, conversation, before_request, self._require_gateway)
         # These are of the program's latest start.
         self.gateway: Gateway | None = None
         self.transcript = Transcript()
@@ -103,10 +102,10 @@ class _Attempt:
         self.transcript = Transcript()
         async with AsyncExitStack() as stack:
             if agent.subscription:
-                await stack.enter_async_context(self.meter.reported(model))
+                await stack.enter_async_context(self.recorder.reported(model))
             else:
-                self.gateway = Gateway(model, (*agent.side_models, *agent.models), agent.max_tokens, self.meter, halt)
-                await stack.enter_async_context(self.gateway)
+                gateway = Gateway(model, (*agent.side_models, *agent.models), agent.max_tokens, self.recorder, halt)
+                self.gateway = await stack.enter_async_context(gateway)
             access = {"url": self.gateway.url, "token": self.gateway.token} if self.gateway else {}
             launch = prepare_launch(self.task, agent, model, prompt, access)
             if self.gateway and launch.environment.sandbox:

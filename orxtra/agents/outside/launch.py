@@ -16,15 +16,14 @@ import tomli_w
 
 from orxtra.agents.models import catalog
 from orxtra.agents.models.routing import KEY_VARIABLES, formats, key_variables
-from orxtra.agents.outside.permissions import is_restricted
 from orxtra.core.data import Json
 from orxtra.core.errors import TaskError
 from orxtra.engine.context import AttemptContext
 from orxtra.execution.confinement import sign_ins
 from orxtra.execution.executor import Command, ExecEnvironment, SecretFilter
 from orxtra.files.layout import Layout
-from orxtra.spec.agents import AgentSpec, ModelSpec, matches_any
-from orxtra.spec.harnesses import Harness
+from orxtra.spec.agents import AgentSpec, ModelSpec, ToolRules, matches_any
+from orxtra.spec.harnesses import TOOL_KINDS, Harness
 
 USUAL_CONTEXT_WINDOW = 128_000  # for a program that must be told one
 
@@ -43,6 +42,10 @@ class Launch:
     meta: dict[str, Json]  # the `_meta` of an ACP session
     mode: str | None  # of an ACP session
     harmless: Sequence[str]  # names of tools
+
+
+def is_restricted(rules: ToolRules) -> bool:
+    return bool(rules.approve) or not all(map(rules.allows, TOOL_KINDS))
 
 
 def shared_api(harness: Harness, model: ModelSpec) -> str | None:

@@ -5,12 +5,12 @@ import json
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 
-from orxtra.agents.outside.transcript import ToolCall
+from orxtra.agents.outside.recorder import ToolCall
 from orxtra.core.data import Json, shorten
 from orxtra.core.inbox import APPROVE, REJECT, InboxItem, ItemKind
 from orxtra.engine.context import AttemptContext
 from orxtra.engine.state import Lifetime, StateKey
-from orxtra.spec.agents import AgentSpec, ToolRules, matches_any
+from orxtra.spec.agents import AgentSpec, matches_any
 from orxtra.spec.harnesses import TOOL_KINDS
 
 Suspended = Callable[[Callable[[], Awaitable[InboxItem]]], Awaitable[InboxItem]]  # runs a wait for a person
@@ -29,10 +29,6 @@ class Asked:
 
 PENDING = StateKey("harness.pending_request", Asked, Lifetime.ATTEMPT)  # the program has not had its answer
 ANSWERS_USED = StateKey("harness.answers_used", int, Lifetime.ATTEMPT)  # for each digest of a call
-
-
-def is_restricted(rules: ToolRules) -> bool:
-    return bool(rules.approve) or not all(map(rules.allows, TOOL_KINDS))
 
 
 class Permissions:

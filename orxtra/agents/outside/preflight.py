@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 
-from orxtra.agents.outside.launch import project_folders, shared_api
-from orxtra.agents.outside.permissions import is_restricted
+from orxtra.agents.outside.launch import is_restricted, project_folders, shared_api
 from orxtra.core.errors import Problem
 from orxtra.spec.agents import AgentSpec, matches_any
 from orxtra.spec.plan import Plan, agents_named_by, inside, walk, with_their_teams

@@ -21,12 +21,8 @@ CONTINUE, STOP = "continue", "stop"
 async def wait_while_paused(task: AttemptContext) -> None:
     for lead in leads_around(task):
         await _pass_breaker(task, lead)
-        policies = lead.team.policies
-        for policy, declared in (
-            ("token_budget", policies.token_budget),
-            ("tool_call_budget", policies.tool_call_budget),
-        ):
-            if declared:
+        for policy in ("token_budget", "tool_call_budget"):
+            if declared := getattr(lead.team.policies, policy):
                 await _pass_budget(task, lead, policy, declared)
 
 

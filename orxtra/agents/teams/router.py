@@ -11,7 +11,7 @@ from orxtra.store.learning import TrackRecord
 CONFIDENT_AFTER = 30  # tasks, done by the candidates together
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Score:
     """All but `tasks` run from 0 to 1. `speed` and `cost` are 1 for the best of those compared."""
 
@@ -45,23 +45,14 @@ def choose(planned: str, records: Sequence[TrackRecord], exploration: float, cha
 def scores(records: Sequence[TrackRecord]) -> list[Score]:
     """Of those that have done a task."""
     tried = [each for each in records if each.recent]
-    speeds, costs = _thrift(tried, "seconds"), _thrift(tried, "tokens")
-    found = []
-    for record, speed, cost in zip(tried, speeds, costs, strict=True):
-        success_rate = fmean(each.succeeded for each in record.recent)
-        quality = fmean(each.quality for each in record.recent) / 100
-        found.append(
-            Score(
-                agent=record.agent,
-                tasks=record.tasks,
-                success_rate=success_rate,
-                speed=speed,
-                cost=cost,
-                quality=quality,
-                score=0.35 * success_rate + 0.20 * speed + 0.20 * cost + 0.25 * quality,
-            )
-        )
-    return found
+    return list(map(_score, tried, _thrift(tried, "seconds"), _thrift(tried, "tokens")))
+
+
+def _score(record: TrackRecord, speed: float, cost: float) -> Score:
+    success_rate = fmean(each.succeeded for each in record.recent)
+    quality = fmean(each.quality for each in record.recent) / 100
+    score = 0.35 * success_rate + 0.20 * speed + 0.20 * cost + 0.25 * quality
+    return Score(record.agent, record.tasks, success_rate, speed, cost, quality, score)
 
 
 def _thrift(records: Sequence[TrackRecord], measure: Literal["seconds", "tokens"]) -> list[float]:

@@ -2,8 +2,11 @@
 
 import random
 
-from orxtra.agents.teams import router
-from orxtra.agents.teams.leads import is_planned, lead_over
+from orxtra.agents.builtin.track_record import RecordingRecovery
+from orxtra.agents.teams import pauses, router
+from orxtra.agents.teams.leads import Lead, as_lead, is_planned, lead_over
+from orxtra.core.errors import TaskError
+from orxtra.core.states import State
 from orxtra.engine.context import AttemptContext
 from orxtra.engine.state import Lifetime, StateKey
 from orxtra.spec.agents import AgentSpec
@@ -38,19 +41,61 @@ def current_agent(task: AttemptContext) -> AgentSpec | None:
     return able[assigned[-1]] if assigned else next(iter(able.values()), None)
 
 
-def has_fallback(task: AttemptContext) -> bool:
+class TeamRecovery(RecordingRecovery):
+    """What a team does about a failed attempt: retry, then fall back, and count what fails for good."""
+
+    async def before_attempt(self, task: AttemptContext) -> None:
+        if lead := lead_over(task):
+            await pauses.wait_while_paused(task)
+            _route(task, lead)
+            task.agent = current_agent(task)
+
+    def allows_retry(self, task: AttemptContext, error: TaskError) -> bool:
+        if super().allows_retry(task, error):
+            return True
+        lead, able = lead_over(task), list(candidates(task))
+        had = task.state.get(ASSIGNED) or able[:1]
+        left = [name for name in able if name not in had]
+        if error.final or not (lead and lead.team.policies.fallback and left):
+            return False
+        known = router.scores(list(map(task.run.table(TrackRecords).of, left))) if lead.team.policies.learning else []
+        fallback = max(known, key=lambda each: each.score).agent if known else left[0]
+        self.record(task, succeeded=False)
+        task.state[ASSIGNED] = [*had, fallback]
+        task.emit("agent.chosen", agent=fallback, named=able[0], reason="fallback")
+        return True
+
+    def backoff(self, task: AttemptContext, *, rejected: bool) -> float:
+        return 0 if _has_fallback(task) else super().backoff(task, rejected=rejected)
+
+    def attempts_by_its_agent(self, task: AttemptContext) -> int:
+        return 1 if _has_fallback(task) else super().attempts_by_its_agent(task)
+
+    def on_end(self, task: AttemptContext) -> None:
+        super().on_end(task)
+        if own := as_lead(task):
+            pauses.reset_breaker(own)
+        if not (task.agent and task.row.state in (State.COMPLETED, State.ESCALATED) and (lead := lead_over(task))):
+            return
+        if task.row.state.failed and _has_fallback(task):  # the fresh retries of a resume begin with the first choice
+            task.state[ASSIGNED] = task.state[ASSIGNED][:1]
+        if is_planned(task):
+            pauses.count_towards_breaker(lead, task)
+
+
+def _has_fallback(task: AttemptContext) -> bool:
     return len(task.state.get(ASSIGNED, ())) > 1
 
 
-def route(task: AttemptContext) -> None:
+def _route(task: AttemptContext, lead: Lead) -> None:
     """Choose once, before the first attempt. A rehearsal's script is written for the agents that were named."""
-    lead, able = lead_over(task), list(candidates(task))
-    if not (lead and lead.team.policies.learning and len(able) > 1 and is_planned(task)):
+    policies, able = lead.team.policies, list(candidates(task))
+    if not (policies.learning and len(able) > 1 and is_planned(task)):
         return
     if task.run.row.rehearsal or task.state.get(ASSIGNED):
         return
     records = list(map(task.run.table(TrackRecords).of, able))
-    choice = router.choose(able[0], records, lead.team.policies.exploration, chance)
+    choice = router.choose(able[0], records, policies.exploration, chance)
     with task.state.transaction():
         task.state[ASSIGNED] = [choice.agent]
         task.emit(
@@ -61,26 +106,3 @@ def route(task: AttemptContext) -> None:
             confidence=round(router.confidence(records), 2),
             scores={each.agent: round(each.score, 3) for each in router.scores(records)},
         )
-
-
-def next_fallback(task: AttemptContext) -> str | None:
-    """The best of the candidates that have not had the task."""
-    lead, able = lead_over(task), list(candidates(task))
-    had = task.state.get(ASSIGNED) or able[:1]
-    left = [name for name in able if name not in had]
-    if not (lead and lead.team.policies.fallback and left):
-        return None
-    known = router.scores(list(map(task.run.table(TrackRecords).of, left))) if lead.team.policies.learning else []
-    return max(known, key=lambda each: each.score).agent if known else left[0]
-
-
-def hand_over(task: AttemptContext, fallback: str) -> None:
-    named = next(iter(candidates(task)))
-    task.state[ASSIGNED] = [*task.state.get(ASSIGNED, [named]), fallback]
-    task.emit("agent.chosen", agent=fallback, named=named, reason="fallback")
-
-
-def forget_fallbacks(task: AttemptContext) -> None:
-    """So that the fresh retries of a resume begin with the first choice again."""
-    if has_fallback(task):
-        task.state[ASSIGNED] = task.state[ASSIGNED][:1]

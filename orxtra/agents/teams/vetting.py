@@ -1,12 +1,12 @@
 """Checks the tasks that a model asks for against its team's rules and topology. The loader has validated them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import takewhile
 
 import networkx
 
+from orxtra.agents.builtin.children import load_child
 from orxtra.agents.teams.leads import Lead, as_lead, chain_of_command, is_planned, lead_over
-from orxtra.agents.tools.delegation import load_child
 from orxtra.agents.tools.tool import ToolContext
 from orxtra.core.data import Json
 from orxtra.core.errors import TaskError
@@ -26,20 +26,23 @@ async def vet(context: ToolContext, table: dict[str, Json], child: TaskSpec) -> 
     if not (leads and count):  # a subtask of its own, or a wait, is no delegation
         return table
     lead = leads[0]
-    require_right_to_delegate(task, child)
+    if reason := _why_it_may_not_delegate(task, child):
+        raise TaskError(f"nothing was created: {reason}. Do the work yourself")
     dead_ends = _dead_ends(task)
     if dead := dead_ends.intersection(child.depends_on):
         raise TaskError(f"nothing was created: it would never start, since {min(dead)} did not complete and will not")
     _require_room(leads, count)
     if lead.team.stages:
-        unfinished = (
-            each for each in task.children.values() if not (each.row.state.ended or each.row.name in dead_ends)
-        )
-        table = in_stages(table, child, lead.team, (each.spec for each in unfinished))
+        own, siblings = _stages(child, lead.team), task.children.values()
+        unfinished = (each.spec for each in siblings if not (each.row.state.ended or each.row.name in dead_ends))
+        earlier = [each.name for each in unfinished if _has_earlier(_stages(each, lead.team), own)]
+        table = _in_stages(table, child, earlier, lead.team)
         child = load_child(task, table)
     if lead.team.policies.approve_plan and lead.task is task:
-        await _get_approval(context, table, child)
-    context.with_result(lambda: _count(leads, count))
+        question = "\n".join([f"May this plan of {context.agent.name} run?", *_outline(child)])
+        refusal = "nothing was created: a person rejected the plan."
+        await task.inbox.require_approval(f"{context.key} plans", question, {"plan": table}, refusal=refusal)
+    context.with_result(_count, leads, count)
     return table
 
 
@@ -70,12 +73,6 @@ def _dead_ends(task: AttemptContext) -> set[str]:
     return dead.union(*networkx.bfs_layers(graph, [name for name in dead if name in graph]))
 
 
-async def _get_approval(context: ToolContext, table: dict[str, Json], child: TaskSpec) -> None:
-    question = "\n".join([f"May this plan of {context.agent.name} run?", *_outline(child)])
-    refusal = "nothing was created: a person rejected the plan."
-    await context.task.inbox.require_approval(f"{context.key} plans", question, {"plan": table}, refusal=refusal)
-
-
 def _outline(spec: TaskSpec, indent: str = "") -> Iterator[str]:
     facts = [
         f"by {spec.action.agent.name}" if spec.action.agent else "",
@@ -92,15 +89,11 @@ def agents_in(spec: TaskSpec) -> list[str]:
     return [each.action.agent.name for each in walk(spec) if each.action.agent]
 
 
-def require_right_to_delegate(task: AttemptContext, child: TaskSpec) -> None:
-    """A lead may delegate, unless it is itself a member of a team in which it may not."""
-    lead, is_member = lead_over(task), is_planned(task) or not as_lead(task)
-    if task.agent and lead and is_member and (reason := _why_not(task, task.agent.name, lead, child)):
-        raise TaskError(f"nothing was created: {reason}. Do the work yourself")
-
-
-def _why_not(task: AttemptContext, member: str, lead: Lead, child: TaskSpec) -> str | None:
-    team = lead.team
+def _why_it_may_not_delegate(task: AttemptContext, child: TaskSpec) -> str | None:
+    """A lead may, unless it is itself a member of a team in which it may not."""
+    if not (task.agent and (lead := lead_over(task))) or (as_lead(task) and not is_planned(task)):
+        return None
+    team, member = lead.team, task.agent.name
     shape = f"the topology of {team.name} is {team.topology}"
     if team.topology in ("star", "pipeline"):
         return f"{shape}, so only its lead may delegate"
@@ -118,19 +111,13 @@ def _depth(task: AttemptContext, lead: Lead) -> int:
     return sum(each.agent is not None for each in takewhile(lambda each: each is not lead.task, task.lineage()))
 
 
-def in_stages(table: dict[str, Json], spec: TaskSpec, team: TeamSpec, unfinished: Iterable[TaskSpec]) -> Json:
+def _in_stages(table: dict[str, Json], spec: TaskSpec, earlier: list[str], team: TeamSpec) -> Json:
     """The table of a new task, with dependencies that make each part of it wait for all work of earlier stages."""
-    own = _stages(spec, team)
-    earlier = [each.name for each in unfinished if _has_earlier(_stages(each, team), own)]
-    return _waiting_for(table, spec, earlier, team)
-
-
-def _waiting_for(table: dict[str, Json], spec: TaskSpec, earlier: list[str], team: TeamSpec) -> Json:
     amended = table | {"depends_on": list(dict.fromkeys([*spec.depends_on, *earlier]))} if earlier else dict(table)
     if children := spec.action.children:
         stages = {name: _stages(child, team) for name, child in children.items()}
         amended["tasks"] = [
-            _waiting_for(each, children[each["name"]], _before(children[each["name"]], stages), team)
+            _in_stages(each, children[each["name"]], _before(children[each["name"]], stages), team)
             for each in table["tasks"]
         ]
     return amended

@@ -19,9 +19,7 @@ USUAL_TIMEOUT = 120
 Seconds: TypeAlias = Annotated[float, Field(ge=0.001, le=86_400)]
 
 
-def shell_tool(rules: ToolRules, read_only: bool) -> Tool:
-    prefixes = rules.commands
-
+def shell_tool(prefixes: tuple[str, ...] | None) -> Tool:
     @tool
     async def shell(context: ToolContext, command: SomeText, timeout: Seconds = USUAL_TIMEOUT) -> str:
         """Run a bash command in the workspace, and get what it prints. `timeout` is in seconds, 120 by default."""

@@ -76,23 +76,17 @@ async def _change(context: ToolContext, path: str, change: FileOperation) -> str
     intended = context.note
     if not intended or await context.on_files(writing.current_hash, intended["name"]) != intended["sha256"]:
         planned = await context.on_files(writing.plan, context.bounds, path, change, context.conversation.seen)
-        if planned.before:
-            await _save_if_ignored(context, planned.name)
+        if planned.before is not None and await context.on_files(writing.save_if_ignored, context.bounds, planned.name):
+            message = f"git ignores {planned.name}, so what it held was saved in {context.bounds.displaced}"
+            context.with_result(context.task.warn, message)
         intended = {"name": planned.name, "sha256": planned.after}
         context.remember(intended)
         # On a shared disk, the lock that `commit` takes may not reach to another machine.
-        async with context.task.run.shared(_write_locks).setdefault(
-            context.environment.folder / planned.name, asyncio.Lock()
-        ):
+        locks = context.task.run.shared(_write_locks)
+        async with locks.setdefault(context.environment.folder / planned.name, asyncio.Lock()):
             await context.on_files(writing.commit, planned)
     context.seen[intended["name"]] = intended["sha256"]
     return str(intended["name"])
-
-
-async def _save_if_ignored(context: ToolContext, name: str) -> None:
-    if await context.on_files(writing.save_if_ignored, context.bounds, name):
-        message = f"git ignores {name}, so what it held was saved in {context.bounds.displaced}"
-        context.with_result(lambda: context.task.warn(message))
 
 
 def _write_locks(run: RunContext) -> WeakValueDictionary[Path, asyncio.Lock]:

@@ -1,12 +1,10 @@
 """The tools that speak to others: `notepad` to the run's agents, and `ask` to a person."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
-from orxtra.agents.tools.tool import SomeText, Tool, ToolContext, read_only_tool, tool
+from orxtra.agents.tools.tool import SomeText, ToolContext, read_only_tool, tool
 from orxtra.core.inbox import ItemKind
 from orxtra.engine.context import AttemptContext
-from orxtra.spec.agents import ToolRules
 from orxtra.store.conversations import Notepad
 
 
@@ -17,20 +15,18 @@ def notes(task: AttemptContext) -> Notepad:
 @tool
 async def notepad(context: ToolContext, text: str = "") -> str:
     """Add `text` to the notes that all agents in this run share. With no text, read them."""
+    task = context.task
     if not text:
-        return _read(context)
-    context.with_result(
-        lambda: notes(context.task).append(
-            context.task.row.path, context.agent.name, context.task.run.secrets.mask(text)
-        )
-    )
+        return await read_notepad.run(context)
+    context.with_result(notes(task).append, task.row.path, context.agent.name, task.run.secrets.mask(text))
     return "Noted."
 
 
 @read_only_tool
 async def read_notepad(context: ToolContext) -> str:
     """Read the notes that all agents in this run share."""
-    return _read(context)
+    context.how_to_read_rest = "These are the oldest and the newest notes: a person can read the rest in the state file"
+    return notes(context.task).text() or "[The notepad is empty.]"
 
 
 @tool
@@ -42,12 +38,3 @@ async def ask(context: ToolContext, question: SomeText, options: Sequence[SomeTe
     )
     answer = item.answer if item.answer is not None else "[No answer was given.]"
     return f"{answer}\nNote: {item.note}" if item.note else answer
-
-
-def notepad_tool(rules: ToolRules, read_only: bool) -> Tool:
-    return replace(read_notepad, name=notepad.name) if read_only else notepad
-
-
-def _read(context: ToolContext) -> str:
-    context.how_to_read_rest = "These are the oldest and the newest notes: a person can read the rest in the state file"
-    return notes(context.task).text() or "[The notepad is empty.]"

@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 
 from orxtra.agents.models.interface import Call, ToolSchema
 from orxtra.agents.tools import commands, files, talking
@@ -21,10 +22,10 @@ BOUNDARIES = ("start_task", "end_task")
 
 
 def built_in_tools(rules: ToolRules, *, read_only: bool) -> list[Tool]:
+    notepad = replace(talking.read_notepad, name="notepad") if read_only else talking.notepad
     tools = [
         *(files.read, files.glob, files.grep, commands.git_tool(rules, read_only)),
-        *(files.write, files.edit, files.delete, commands.shell_tool(rules, read_only)),
-        *(talking.notepad_tool(rules, read_only), talking.ask),
+        *(files.write, files.edit, files.delete, commands.shell_tool(rules.commands), notepad, talking.ask),
     ]
     return [each for each in tools if each.read_only or not read_only]
 

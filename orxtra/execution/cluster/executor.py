@@ -1,66 +1,64 @@
 """The executor that sends work with a `runs_on` to workers, and does the rest on this machine."""
 
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from pathlib import Path
 from typing import Any, TypeVar
 
 from orxtra.core.data import Json
 from orxtra.execution.capture import Transcript
-from orxtra.execution.cluster.pool import Pool
-from orxtra.execution.cluster.remote import RemoteJob
-from orxtra.execution.executor import Command, ExecEnvironment, Executor, OnCheckpoint, Python, ScriptVerdict
+from orxtra.execution.cluster.pool import Pool, RemoteJob
+from orxtra.execution.executor import Command, ExecEnvironment, OnCheckpoint, Python, ScriptVerdict
+from orxtra.execution.local import LocalExecutor
 
 T = TypeVar("T")
 
 
-class ClusterExecutor:
-    def __init__(self, local: Executor, pool: Pool, connections: AsyncExitStack) -> None:
-        self._local = local
-        self._pool = pool
-        self._connections = connections
-
-    def variables(self, environment: ExecEnvironment) -> dict[str, str]:
-        return self._local.variables(environment)
+class ClusterExecutor(LocalExecutor):
+    def __init__(self, workspace: Path, journal: Path) -> None:
+        super().__init__(workspace, journal)
+        self.pool = Pool()
+        self.connections = AsyncExitStack()
 
     async def run(self, environment: ExecEnvironment, command: Command, transcript: Transcript) -> int:
         if not environment.runs_on:
-            return await self._local.run(environment, command, transcript)
-        async with self._pool.slot(environment) as worker, worker.open(environment, transcript) as job:
+            return await super().run(environment, command, transcript)
+        async with self.pool.slot(environment) as worker, aclosing(worker.open(environment, transcript)) as job:
             code: int = await job.ask("run", command)
             return code
 
-    def lingering(
+    @asynccontextmanager
+    async def lingering(
         self, environment: ExecEnvironment, command: Command, transcript: Transcript
-    ) -> AbstractAsyncContextManager[int]:
-        return (self._lingering if environment.runs_on else self._local.lingering)(environment, command, transcript)
+    ) -> AsyncIterator[int]:
+        async with AsyncExitStack() as held:
+            if not environment.runs_on:
+                code = await held.enter_async_context(super().lingering(environment, command, transcript))
+            else:
+                async with self.pool.slot(environment) as worker:  # what stays in the background holds no slot
+                    job = await held.enter_async_context(aclosing(worker.open(environment, transcript)))
+                    code = await job.ask("linger", command)
+            yield code
 
-    def python(self, environment: ExecEnvironment, transcript: Transcript) -> AbstractAsyncContextManager[Python]:
-        return (
-            RemotePython(self._pool, environment, transcript)
-            if environment.runs_on
-            else self._local.python(environment, transcript)
-        )
+    @asynccontextmanager
+    async def python(self, environment: ExecEnvironment, transcript: Transcript) -> AsyncIterator[Python]:
+        remote = aclosing(RemotePython(self.pool, environment, transcript))
+        async with remote if environment.runs_on else super().python(environment, transcript) as python:
+            yield python
 
     async def apply(self, environment: ExecEnvironment, function: Callable[..., T], *args: Any) -> T:
         if not environment.runs_on:
-            return await self._local.apply(environment, function, *args)
-        async with (await self._pool.any_for(environment)).open(environment, Transcript()) as job:
+            return await super().apply(environment, function, *args)
+        worker = await self.pool.any_for(environment)
+        async with aclosing(worker.open(environment, Transcript())) as job:
             result: T = await job.ask("apply", function, *args)
             return result
 
     async def close(self) -> None:
-        await self._connections.aclose()
-
-    @asynccontextmanager
-    async def _lingering(
-        self, environment: ExecEnvironment, command: Command, transcript: Transcript
-    ) -> AsyncIterator[int]:
-        """What stays in the background holds no slot."""
-        async with AsyncExitStack() as held:
-            async with self._pool.slot(environment) as worker:
-                job = await held.enter_async_context(worker.open(environment, transcript))
-                code = await job.ask("linger", command)
-            yield code
+        try:
+            await self.connections.aclose()
+        finally:
+            await super().close()
 
 
 class RemotePython:
@@ -72,12 +70,6 @@ class RemotePython:
         self._transcript = transcript
         self._job: RemoteJob | None = None
 
-    async def __aenter__(self) -> "RemotePython":
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self._end()
-
     async def call(
         self,
         target: str,
@@ -85,7 +77,7 @@ class RemotePython:
         kwargs: Mapping[str, Any] | None = None,
         on_checkpoint: OnCheckpoint | None = None,
     ) -> Json | ScriptVerdict:
-        await self._end()
+        await self.aclose()
         async with self._pool.slot(self._environment) as worker:
             self._job = worker.open(self._environment, self._transcript)
             return await self._job.ask("call", target, list(args), dict(kwargs or {}), on_checkpoint=on_checkpoint)
@@ -95,6 +87,6 @@ class RemotePython:
         with self._pool.slot_on(self._job.worker, self._environment):
             await self._job.ask("fix")
 
-    async def _end(self) -> None:
+    async def aclose(self) -> None:
         if self._job:
-            await self._job.end()
+            await self._job.aclose()

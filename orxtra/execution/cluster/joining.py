@@ -11,7 +11,7 @@ import ssl
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Collection, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
 import dask
@@ -23,7 +23,6 @@ from orxtra.execution.cluster.executor import ClusterExecutor
 from orxtra.execution.cluster.link import Greeting
 from orxtra.execution.cluster.members import Members
 from orxtra.execution.executor import Command, ExecEnvironment, Executor
-from orxtra.execution.local import LocalExecutor
 from orxtra.execution.processes.ending import describe_exit
 
 TIME_TO_CONNECT = 5
@@ -42,20 +41,23 @@ async def join(
     # What goes wrong reaches the user as our errors and events, not as Dask's tracebacks.
     for name in ("distributed", "distributed.client"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
-    async with AsyncExitStack() as held:
-        local = LocalExecutor(workspace, journal)
-        held.push_async_callback(local.close)
+    executor = ClusterExecutor(workspace, journal)
+    held = executor.connections
+    try:
         if isinstance(cluster, int):
-            address, security = await held.enter_async_context(own_cluster(cluster, local, workspace))
+            address, security = await held.enter_async_context(own_cluster(cluster, executor, workspace))
         else:
             address, security = cluster, _configured_security(cluster)
         client = await _client(address, security)
         held.push_async_callback(client.close)
-        marker = held.enter_context(_marker(workspace, journal))
-        members = Members(client, Greeting(workspace, journal, marker, frozenset(secrets)))
+        greeting = Greeting(workspace, journal, held.enter_context(_marker(workspace, journal)), frozenset(secrets))
+        members = Members(executor.pool, client, greeting, resources)
         held.push_async_callback(members.close)
-        await members.start(resources)
-        return ClusterExecutor(local, members.pool, held.pop_all())
+        await members.start()
+    except BaseException:
+        await executor.close()
+        raise
+    return executor
 
 
 def _configured_security(address: str) -> Security:

@@ -84,10 +84,6 @@ class Link:
             self._comm.abort()
 
 
-def rebased(path: Path, old: Path, new: Path) -> Path:
-    return new / path.relative_to(old) if path.is_relative_to(old) else path
-
-
 def slots_of(threads: int, resources: dict[str, float]) -> dict[str, int]:
     """How much work of each `runs_on` a worker takes at once. Work on a resource takes one of it, and a thread."""
     return {name: int(amount) for name, amount in resources.items() if amount >= 1} | {ANY: threads}

@@ -4,6 +4,7 @@ import asyncio
 import sys
 import time
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 from distributed import Client
@@ -12,8 +13,7 @@ from distributed.comm.core import connect
 from orxtra.core.errors import Unavailable
 from orxtra.execution.cluster import is_private, service
 from orxtra.execution.cluster.link import ANY, HANDLER, Greeting, Link, slots_of
-from orxtra.execution.cluster.pool import Pool
-from orxtra.execution.cluster.remote import RemoteWorker
+from orxtra.execution.cluster.pool import Pool, RemoteWorker
 
 LOOK_EVERY = 0.5
 TIME_TO_ANSWER = 10.0
@@ -22,10 +22,8 @@ TIME_FOR_A_RESOURCE = 3.0
 
 
 class Members:
-    def __init__(self, client: Client, greeting: Greeting) -> None:
-        self.pool = Pool()
-        self._client = client
-        self._greeting = greeting
+    def __init__(self, pool: Pool, client: Client, greeting: Greeting, needed: Collection[str]) -> None:
+        self.pool, self._client, self._greeting, self._needed = pool, client, greeting, needed
         self._listed: dict[str, dict[str, int]] = {}  # each worker's slots, by its address
         self._greetings: dict[str, asyncio.Task[None]] = {}
         self._unfit: dict[str, str] = {}
@@ -33,22 +31,22 @@ class Members:
         self._scheduler_answers = True
         self._following: asyncio.Task[None] | None = None
 
-    async def start(self, needed: Collection[str]) -> None:
+    async def start(self) -> None:
         """Returns when each worker has been greeted, and so has ended what it did for the run's last owner."""
         began = time.monotonic()
         while True:
             await self._look()
             await asyncio.gather(*self._greetings.values())
-            if unfit := self._faults(self._unfit, needed):
+            if unfit := self._faults(self._unfit, self._needed):
                 raise Unavailable(*unfit)
-            missing = sorted(name for name in needed if not self.pool.offering(name))
+            missing = sorted(name for name in self._needed if not self.pool.offering(name))
             if not missing:
                 break
             # Workers that were started a moment ago may still be on their way.
             if time.monotonic() - began > (TIME_FOR_A_RESOURCE if self._listed else TIME_FOR_FIRST_WORKER):
                 raise Unavailable(*self._faults(self._unreachable, missing) or map(self._lack_of, missing))
             await asyncio.sleep(0.1)
-        self._following = asyncio.create_task(self._follow(needed))
+        self._following = asyncio.create_task(self._follow())
 
     async def close(self) -> None:
         tasks = [*self._greetings.values(), *filter(None, [self._following])]
@@ -59,22 +57,27 @@ class Members:
             worker.link.close()
         await asyncio.gather(*(worker.listening for worker in self.pool.workers.values()), return_exceptions=True)
 
-    async def _follow(self, needed: Collection[str]) -> None:
+    async def _follow(self) -> None:
         told: set[str] = set()
         while True:
             await asyncio.sleep(LOOK_EVERY)
             await self._look()
-            for fault in set(self._faults(self._unfit, needed)) - told:
+            for fault in set(self._faults(self._unfit, self._needed)) - told:
                 told.add(fault)
                 print(f"warning: {fault}", file=sys.stderr)
             if self._client.status == "closed":  # it has tried to reconnect, and will not try again
                 self.pool.give_up_at_once("the Dask scheduler has gone, and its workers with it")
-            faults = self._faults(self._unfit | self._unreachable, needed)
+            faults = self._faults(self._unfit | self._unreachable, self._needed)
             causes = faults if self._scheduler_answers else ["the scheduler does not answer"]
             self.pool.give_up_on_unserved("".join(f"; {cause}" for cause in causes[:3]))
 
     async def _look(self) -> None:
-        listed = await self._ask_scheduler()
+        listed = None
+        # RuntimeError comes once the client has given up and closed its connections.
+        with suppress(OSError, RuntimeError):
+            if self._client.scheduler:
+                async with asyncio.timeout(TIME_TO_ANSWER):
+                    listed = (await self._client.scheduler.identity(n_workers=-1))["workers"]
         self._scheduler_answers = listed is not None
         if listed is None:
             return
@@ -87,15 +90,6 @@ class Members:
         self._unfit = {address: fault for address, fault in self._unfit.items() if address in listed}
         for address in listed.keys() - self.pool.workers.keys() - self._greetings.keys() - self._unfit.keys():
             self._greetings[address] = asyncio.create_task(self._greet(address, self._listed[address]))
-
-    async def _ask_scheduler(self) -> dict[str, Any] | None:
-        if not self._client.scheduler:
-            return None
-        try:
-            async with asyncio.timeout(TIME_TO_ANSWER):
-                return dict((await self._client.scheduler.identity(n_workers=-1))["workers"])
-        except (OSError, RuntimeError):  # RuntimeError once the client has given up and closed its connections
-            return None
 
     async def _greet(self, address: str, slots: dict[str, int]) -> None:
         try:

@@ -19,6 +19,7 @@ from orxtra.execution.processes.ending import MARK_VARIABLE, PidJournal, describ
 from orxtra.execution.processes.environment import python_argv
 from orxtra.execution.processes.process import Pipes, Process
 from orxtra.execution.python.importing import path_from
+from orxtra.execution.sandbox import confined
 
 TIME_TO_EXIT = 1.0  # seconds for a finished call's `atexit` handlers and threads
 
@@ -52,15 +53,12 @@ class ForkServer:
             (process, requests), self._running = self._running, None
             requests.close()
             try:
-                await asyncio.wait_for(process.wait(), 1)
-            except TimeoutError:
-                pass
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(process.wait(), 1)
             finally:
                 await process.end()
 
     def _start(self) -> tuple[Process, socket.socket]:
-        from orxtra.execution.sandbox import confined
-
         ours, theirs = socket.socketpair()
         ours.setblocking(False)
         with theirs:

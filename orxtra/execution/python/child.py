@@ -33,42 +33,56 @@ LONGEST_MESSAGE = 100_000
 OUR_FRAMES = ("orxtra.execution.python.", "asyncio.", "importlib")
 
 
-class Owner:
-    """The process that asked for the call."""
+class Call:
+    """One call and perhaps its fix, as the process at the other end of the channel asks for them."""
 
     def __init__(self, channel: socket.socket) -> None:
         self._channel = channel
         self._incoming = channel.makefile("rb")
         self._turn = threading.Lock()
+        self._loop = asyncio.Runner()  # one for the call and its fix, made on first need
+        self._fix: Callable[[], object] | None = None
 
-    def send(self, kind: str, content: bytes) -> None:
+    def serve(self) -> None:
+        with suppress(EOFError, ConnectionError):  # the owner has no more to ask
+            self._send("started", b"%d" % os.getpid())
+            self._answer(self._perform, *pickle.load(self._incoming))
+            pickle.load(self._incoming)
+            self._answer(self._apply_fix)
+        self._loop.close()
+
+    def _send(self, kind: str, content: bytes) -> None:
         self._channel.sendall(b'["%s",%s]\n' % (kind.encode(), content))
 
-    def receive(self) -> Any:
-        return pickle.load(self._incoming)
-
-    def checkpoint(self, data: Any) -> None:
+    def _checkpoint(self, data: Any) -> None:
         content = _encode(data, "a checkpoint")
         if len(content) > MAX_OUTPUT_BYTES:
             raise TaskError(f"a checkpoint is limited to {MAX_OUTPUT_BYTES // MIB} MiB", final=True)
         with self._turn:
-            self.send("checkpoint", content)
-            refusal = self.receive()
+            self._send("checkpoint", content)
+            refusal = pickle.load(self._incoming)
         if refusal:
             raise refusal
 
+    def _answer(self, work: Callable[..., tuple[str, bytes]], *args: Any) -> None:
+        pid = os.getpid()
+        try:
+            answer = work(*args)
+        except BaseException as error:
+            if os.getpid() != pid:
+                raise  # in a fork of the user's own
+            if not isinstance(error, Unresolved | SystemExit):
+                _print_traceback(error)
+            final = isinstance(error, NonRetryableError) or (isinstance(error, TaskError) and error.final)
+            answer = "raised", _encode({"message": explain(error), "final": final})
+        if os.getpid() == pid:
+            self._send(*answer)
 
-class Call:
-    def __init__(self, owner: Owner) -> None:
-        self._owner = owner
-        self._loop = asyncio.Runner()  # one for the call and its fix, made on first need
-        self._fix: Callable[[], object] | None = None
-
-    def perform(self, folder: Path, env: dict[str, str], target: str, args: Any, kwargs: Any) -> tuple[str, bytes]:
+    def _perform(self, folder: Path, env: dict[str, str], target: str, args: Any, kwargs: Any) -> tuple[str, bytes]:
         _enter(folder, env)
         for each in args:
             if isinstance(each, TaskContext):
-                each._store = self._owner.checkpoint
+                each._store = self._checkpoint
         result = self._finished(resolve(target)(*args, **kwargs))
         if isinstance(result, CheckResult):
             self._fix = result.fix
@@ -81,13 +95,10 @@ class Call:
                 return "cut", _encode(output.text())
         return "returned", content
 
-    def fix(self) -> tuple[str, bytes]:
+    def _apply_fix(self) -> tuple[str, bytes]:
         assert self._fix
         self._finished(self._fix())
         return "returned", b"null"
-
-    def close(self) -> None:
-        self._loop.close()
 
     def _finished(self, result: object) -> object:
         return self._loop.run(_awaited(result)) if inspect.isawaitable(result) else result
@@ -95,14 +106,7 @@ class Call:
 
 def main(channel: socket.socket) -> None:
     atexit.register(_exit_quickly, os.getpid())  # the first registered is the last called
-    owner = Owner(channel)
-    call = Call(owner)
-    with suppress(EOFError, ConnectionError):  # the owner has no more to ask
-        owner.send("started", b"%d" % os.getpid())
-        _answer(owner, call.perform, *owner.receive())
-        owner.receive()
-        _answer(owner, call.fix)
-    call.close()
+    Call(channel).serve()
 
 
 def _exit_quickly(pid: int) -> None:
@@ -115,21 +119,6 @@ def _exit_quickly(pid: int) -> None:
         with suppress(Exception):
             each.close()
     os._exit(0)
-
-
-def _answer(owner: Owner, work: Callable[..., tuple[str, bytes]], *args: Any) -> None:
-    pid = os.getpid()
-    try:
-        answer = work(*args)
-    except BaseException as error:
-        if os.getpid() != pid:
-            raise  # in a fork of the user's own
-        if not isinstance(error, Unresolved | SystemExit):
-            _print_traceback(error)
-        final = isinstance(error, NonRetryableError) or (isinstance(error, TaskError) and error.final)
-        answer = "raised", _encode({"message": explain(error), "final": final})
-    if os.getpid() == pid:
-        owner.send(*answer)
 
 
 def explain(error: BaseException) -> str:

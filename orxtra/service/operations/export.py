@@ -6,7 +6,7 @@ from pathlib import Path
 
 import tomli_w
 
-from orxtra.agents.teams.overseer.kinds import PursueGoal
+from orxtra.agents.teams.overseer import PursueGoal
 from orxtra.agents.teams.staffing import ASSIGNED
 from orxtra.core.data import Json
 from orxtra.core.errors import NotFound, Refused

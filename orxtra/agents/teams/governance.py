@@ -102,8 +102,8 @@ async def update_workflow_status(context: ToolContext, health: Word, note: Prose
     blocked."""
     run = context.task.run
     status = run.secrets.mask_data({"health": health, "note": note})
-    context.with_result(lambda: run.set_health(status))
-    context.with_result(lambda: context.task.emit("overseer.health", **status))
+    context.with_result(run.set_health, status)
+    context.with_result(context.task.emit, "overseer.health", **status)
     return "Updated."
 
 
@@ -127,7 +127,7 @@ async def reallocate_budget(context: ToolContext, task: SomeText, amount: Dollar
                 f"{dollars(total)} does not fit: {budget.label} is {dollars(budget.amount)}, of which "
                 f"{dollars(budget.spent)} is spent, and only a person can raise it"
             )
-    context.with_result(lambda: target.budget.set(total))
+    context.with_result(target.budget.set, total)
     outcome = f"the budget of {target.row.path} is now {dollars(total)}"
     _record(context, "budget", outcome, "")
     return f"Done: {outcome}."
@@ -140,11 +140,11 @@ GOVERNANCE_TOOLS = (
 
 
 def _record(context: ToolContext, type: str, choice: str, rationale: str) -> None:
-    context.with_result(lambda: context.task.emit("overseer.decision", type=type, choice=choice, rationale=rationale))
+    context.with_result(context.task.emit, "overseer.decision", type=type, choice=choice, rationale=rationale)
 
 
 def _assume(context: ToolContext, question: str, options: list[str], details: dict[str, Json]) -> None:
-    context.with_result(lambda: context.task.inbox.open(ItemKind.ASSUMPTION, question, options, details))
+    context.with_result(context.task.inbox.open, ItemKind.ASSUMPTION, question, options, details)
 
 
 def _require_usable(constraint: Constraint) -> None:

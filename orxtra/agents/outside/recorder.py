@@ -1,18 +1,25 @@
-"""Stores what a program says and does as an ordinary conversation, with the events of a built-in agent."""
+"""Stores a program's steps as an ordinary conversation, with the events, limits and spending of a built-in agent."""
 
 import difflib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from decimal import Decimal
 from hashlib import sha256
 
 from orxtra.agents.builtin.conversation import Conversation
+from orxtra.agents.builtin.providers import providers
 from orxtra.agents.builtin.repeats import Repeats
 from orxtra.agents.models.interface import Call, Reply
+from orxtra.agents.outside.gateway import Settle
 from orxtra.core.data import Json, as_text, shorten
-from orxtra.core.money import Tokens
-from orxtra.spec.agents import AgentSpec
+from orxtra.core.errors import TaskError
+from orxtra.core.money import NOTHING_SPENT, ZERO, Spending, Tokens
+from orxtra.engine.state import Lifetime, StateKey
+from orxtra.spec.agents import AgentSpec, ModelSpec
+
+REPORTED_COST = StateKey("harness.reported_cost", str, Lifetime.TASK)  # the session's total, as far as it is booked
 
 CHANGING_FILES = ("edit", "delete", "move")
 LONGEST_OUTPUT = 50_000  # of one call, in the stored conversation
@@ -64,11 +71,18 @@ class ToolCall:
 class Recorder:
     """An ACP program reports its work itself. Of a command, only what passes the gateway is known."""
 
-    def __init__(self, agent: AgentSpec, conversation: Conversation, before_call: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        agent: AgentSpec,
+        conversation: Conversation,
+        before_request: Callable[[], Awaitable[None]],
+        before_call: Callable[[], None],
+    ) -> None:
         self._task, self._agent, self._conversation = conversation.task, agent, conversation
-        self._secrets, self._before_call = self._task.run.secrets, before_call  # which may raise, to end the turn
+        self._before_request, self._before_call = before_request, before_call  # they may raise, to end the turn
+        self._secrets = self._task.run.secrets
         self._unanswered: dict[str, Call] = {}
-        self.repeats = Repeats(enabled=agent.loop_detection)
+        self._repeats = Repeats(enabled=agent.loop_detection)
         self._changes: set[str] = set()  # the digests of the calls that have changed files
         self.last_text = ""
         self.session_cost: Decimal | None = None  # these two as the program reports them
@@ -89,15 +103,62 @@ class Recorder:
         # It cannot be warned in mid-turn, so a command that it repeats after each new edit must not count.
         if call.kind in CHANGING_FILES and not failed and call.digest not in self._changes:
             self._changes.add(call.digest)
-            self.repeats.forget_calls()
-        self.repeats.add(Call(call.kind, call.digest), call.output)
-        self.repeats.refuse_loop()
+            self._repeats.forget_calls()
+        self._repeats.add(Call(call.kind, call.digest), call.output)
+        self._repeats.refuse_loop()
 
-    def exchanged(self, request: dict[str, Json], reply: Reply | None) -> None:
+    def is_budgeted(self) -> bool:
+        return bool(self._task.budget.enclosing(self._agent))
+
+    @asynccontextmanager
+    async def reserve(self, model: ModelSpec, worst: Spending) -> AsyncIterator[Settle]:
+        task, agent, conversation = self._task, self._agent, self._conversation
+        await self._before_request()
+
+        def settle(spent: Spending, request: dict[str, Json], reply: Reply | None) -> None:
+            conversation.count_step(spent)
+            with task.state.transaction():  # if a power cut loses it, the reservation is booked at its worst case
+                reservation.settle(spent)
+                conversation.save_progress()
+                conversation.announce_reply((reply or Reply(model=model.id)).masked(self._secrets.mask), spent)
+                if agent.harness and agent.harness.protocol == "command":
+                    self._exchanged(request, reply)
+
+        async with task.run.shared(providers)(model).gateway_permits:
+            conversation.refuse_past_limits(agent)
+            self._repeats.refuse_loop()
+            async with task.budget.reserve(agent, model.id, worst, suspend=False) as reservation:
+                conversation.announce_request()
+                yield settle
+
+    @asynccontextmanager
+    async def reported(self, model: ModelSpec) -> AsyncIterator[None]:
+        """Under a subscription: books what the program reports during the block, however that ends."""
+        task, agent = self._task, self._agent
+        if hard := next((budget for budget in task.budget.enclosing(agent) if budget.reserves), None):
+            raise TaskError(f"{agent.name} has `subscription = true`, so {hard.label} cannot hold it", final=True)
+        await self._before_request()
+        self.session_cost, self.tokens, finished = None, Tokens(), False
+        async with task.budget.reserve(agent, model.id, NOTHING_SPENT) as reservation:
+            try:
+                yield
+                finished = True
+            finally:
+                booked, total = Decimal(task.state.get(REPORTED_COST, "0")), self.session_cost
+                # A total that has fallen is that of a program which counts from its own start.
+                cost = ZERO if total is None else max(total - booked if total >= booked else total, ZERO)
+                spent = Spending(self.tokens, cost, unpriced=finished and total is None, estimated=True)
+                said = Reply(model=model.id, text=self._secrets.mask(self.last_text))
+                with task.state.transaction():
+                    reservation.settle(spent)
+                    task.state[REPORTED_COST] = str(booked if total is None else total)
+                    self._conversation.announce_reply(said, spent)
+
+    def _exchanged(self, request: dict[str, Json], reply: Reply | None) -> None:
         if self._unanswered:
             for call_id, output in _results_in(request):
                 if call := self._unanswered.get(call_id):
-                    self.repeats.add(call, output)
+                    self._repeats.add(call, output)
                 self._add_result(call_id, output, failed=False)
         if reply and reply.text.strip():
             self.said(reply.text)

@@ -3,10 +3,9 @@
 from dataclasses import replace
 
 from orxtra.agents.builtin import briefing
-from orxtra.agents.builtin.children import Children, delegated, is_heard, mark_heard
+from orxtra.agents.builtin.children import Children, delegated, delegation_tools, is_heard, mark_heard
 from orxtra.agents.teams.hooks import TeamAgentHooks
-from orxtra.agents.teams.overseer.notifications import TOPICS, Notices, failure_report
-from orxtra.agents.tools.delegation import delegation_tools
+from orxtra.agents.teams.notices import TOPICS, Notices, failure_report
 from orxtra.agents.tools.tool import SomeText, Tool, ToolContext, tool
 from orxtra.core.data import Json
 from orxtra.core.errors import TaskError
@@ -68,7 +67,7 @@ class OverseerAgentHooks(TeamAgentHooks):
                 self._children.task.children.skip(child.row.name)
 
 
-def planning_tools(children: Children, hooks: OverseerAgentHooks, notifications: Notices) -> list[Tool]:
+def planning_tools(children: Children, hooks: OverseerAgentHooks, notices: Notices) -> list[Tool]:
     task = children.task
 
     def counting_refusals(maker: Tool) -> Tool:
@@ -77,11 +76,11 @@ def planning_tools(children: Children, hooks: OverseerAgentHooks, notifications:
                 result = await maker.run(context, **arguments)
             except TaskError as error:
                 cause = task.run.secrets.mask(str(error)).removeprefix("nothing was created:").strip()
-                context.with_result(lambda: _note_refusal(task, cause))
+                context.with_result(_note_refusal, task, cause)
                 raise
-            context.with_result(lambda: task.state.discard(REFUSALS))
+            context.with_result(task.state.discard, REFUSALS)
             if advice := hooks.advice:
-                context.with_result(lambda: report_advice(task, advice, wakes=False))
+                context.with_result(report_advice, task, advice, wakes=False)
             return f"{result}\nAdvisory: {advice}" if advice else result
 
         return replace(maker, run=make)
@@ -97,13 +96,13 @@ def planning_tools(children: Children, hooks: OverseerAgentHooks, notifications:
             return child.row.state.ended or not children.scheduler.is_open(child.row.name)
 
         while not is_over():
-            if item := notifications.next():
-                context.with_result(lambda: notifications.take(item))
+            if item := notices.next():
+                context.with_result(notices.take, item)
                 return f"{name} has not ended yet. See to this first, and then await it again:\n{item.text}"
-            await task.waits.for_children(lambda: is_over() or notifications.next(), TOPICS)
+            await task.waits.for_children(lambda: is_over() or notices.next(), TOPICS)
             await task.waits.hold_slot()
-        context.with_result(lambda: mark_heard(child))
-        context.with_result(lambda: task.state.discard(CONCLUSION))
+        context.with_result(mark_heard, child)
+        context.with_result(task.state.discard, CONCLUSION)
         return failure_report(child) if child.row.state.failed else children.report(child)
 
     makers = [each for each in delegation_tools(children, hooks) if each.name != await_task.name]
@@ -131,10 +130,8 @@ def report_advice(task: AttemptContext, advice: str, *, wakes: bool) -> None:
 def _waits_idly(spec: TaskSpec) -> bool:
     if not (spec.depends_on and spec.action.agent and spec.action.prompt):
         return False
-    rules = spec.action.agent.tools
-    changes = (
-        spec.action.agent.harness or rules.python or rules.mcp or any(rules.allows(name) for name in CHANGING_TOOLS)
-    )
+    agent = spec.action.agent
+    changes = agent.harness or agent.tools.python or agent.tools.mcp or any(map(agent.tools.allows, CHANGING_TOOLS))
     references = (part for part in spec.action.prompt.parts if isinstance(part, Reference))
     uses_results = any(each.source.is_of_a_task for each in references)
     return not (changes or uses_results or spec.when or spec.context_refinement)

@@ -14,17 +14,11 @@ from orxtra.agents.builtin.conversation import Conversation
 from orxtra.agents.builtin.loop import Ending, converse
 from orxtra.agents.models.interface import Prompt
 from orxtra.agents.models.preflight import worst_case
+from orxtra.agents.teams import planning
+from orxtra.agents.teams.governance import GOVERNANCE_TOOLS
 from orxtra.agents.teams.leads import as_lead
-from orxtra.agents.teams.overseer.governance import GOVERNANCE_TOOLS
-from orxtra.agents.teams.overseer.notifications import TOPICS, Notice, Notices
-from orxtra.agents.teams.overseer.planning import (
-    CONCLUSION,
-    REFUSALS,
-    OverseerAgentHooks,
-    could_start_earlier,
-    planning_tools,
-    report_advice,
-)
+from orxtra.agents.teams.notices import TOPICS, Notice, Notices
+from orxtra.agents.teams.planning import CONCLUSION, REFUSALS
 from orxtra.agents.tools.toolbox import Toolbox, built_in_tools
 from orxtra.core.data import Json
 from orxtra.core.errors import TaskError
@@ -108,9 +102,9 @@ async def run_plan(task: AttemptContext, action: Action) -> None:
 
 async def run_overseen_group(task: AttemptContext, action: Action) -> None:
     written = enter_group(task, action)
-    if not task.state.get(ADVISED) and (advice := could_start_earlier(task.spec)):
+    if not task.state.get(ADVISED) and (advice := planning.could_start_earlier(task.spec)):
         with task.state.transaction():
-            report_advice(task, advice, wakes=True)
+            planning.report_advice(task, advice, wakes=True)
             task.state[ADVISED] = True
     async with scheduler_for(task, fail_fast=task.spec.fail_fast) as scheduler:
         scheduler.add(child.row.name for child in (*written, *delegated(task)))
@@ -124,15 +118,15 @@ class OverseerLoop:
         self._task, self._scheduler = children.task, children.scheduler
         lead = as_lead(self._task)
         assert lead and lead.overseer
-        self.overseer, self.hooks = lead.overseer, OverseerAgentHooks(children)
-        self._notifications = Notices(children, self.overseer, self._can_afford)
+        self.overseer, self.hooks = lead.overseer, planning.OverseerAgentHooks(children)
+        self._notices = Notices(children, self.overseer, self._can_afford)
         self._boundaries = Boundaries(self._task, output_schema)
-        self._tools = [*planning_tools(children, self.hooks, self._notifications), *GOVERNANCE_TOOLS]
+        self._tools = [*planning.planning_tools(children, self.hooks, self._notices), *GOVERNANCE_TOOLS]
         self._conversation: Conversation | None = None
 
     async def run(self, conversation: Conversation | None = None) -> None:
         """Return when every child has ended and no notification is left. Without a conversation, it begins one."""
-        task, news = self._task, self._notifications
+        task, news = self._task, self._notices
         self._conversation = conversation or Conversation.kept(task, CONVERSATION)
         while True:
             if self._conversation and not self._conversation.progress.ending:
@@ -158,15 +152,12 @@ class OverseerLoop:
                 self._conversation = Conversation.start(task, CONVERSATION, self.overseer, "overseer")
                 opening = self._introduction()
             self._conversation.begin_turn(self._conversation.progress.turn, opening + _prompt_for(item))
-            self._notifications.take(item)
+            self._notices.take(item)
 
     def _can_afford(self, news: str) -> bool:
         told = self._conversation.messages if self._conversation else [Prompt(self._introduction())]
-        tools = Toolbox(
-            self.overseer.tools,
-            [*built_in_tools(self.overseer.tools, read_only=True), *self._tools, *self._boundaries.tools()],
-        )
-        needed = worst_case(self.overseer, [*told, Prompt(news)], tools.schemas) or 0
+        tools = [*built_in_tools(self.overseer.tools, read_only=True), *self._tools, *self._boundaries.tools()]
+        needed = worst_case(self.overseer, [*told, Prompt(news)], Toolbox(self.overseer.tools, tools).schemas) or 0
         budgets = self._task.budget.enclosing(self.overseer)
         return not any(each.reserves and each.spent + needed > each.amount for each in budgets)
 
