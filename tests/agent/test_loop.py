@@ -1,5 +1,8 @@
 """The loop: what a model is told, what ends an attempt, and what the next one knows."""
 
+import subprocess
+import sys
+
 import pytest
 
 from orxtra.core.money import Tokens
@@ -279,3 +282,11 @@ def test_in_a_sequence_an_agent_is_given_the_output_before_it(project, model):
 
     project.run()
     assert "The first draft." in model.last.prompts[0]
+
+
+def test_an_agent_that_makes_no_tasks_does_not_wait_for_networkx_to_import(project, model):
+    model.agent("coder", [end("Done.")])
+    project.workflow(task("work"))
+    program = "import orxtra, sys; print(orxtra.run('workflow.toml').state, 'networkx' in sys.modules)"
+    ran = subprocess.run([sys.executable, "-c", program], cwd=project.folder, capture_output=True, text=True)
+    assert ran.stdout == "completed False\n", ran.stderr

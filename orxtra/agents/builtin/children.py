@@ -6,7 +6,6 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Annotated, TypeAlias
 
-import networkx
 from pydantic import Field, WithJsonSchema
 
 from orxtra.agents.builtin.hooks import AgentHooks
@@ -114,6 +113,8 @@ class Children:
         return json.dumps(payload | {"error": payload["error"] or unrun}, ensure_ascii=False)
 
     def _own_work_before(self, child: AttemptContext) -> AttemptContext | None:
+        import networkx  # slow to import, and most agents make no tasks
+
         graph = networkx.subgraph_view(self.task.children.graph, filter_node=self.scheduler.is_open)
         names = [child.row.name, *(networkx.ancestors(graph, child.row.name) if child.row.name in graph else ())]
         waiting = (self.task.children[name] for name in sorted(names) if self.scheduler.is_open(name))

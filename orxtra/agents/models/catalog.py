@@ -32,8 +32,8 @@ def api_name(model: ModelSpec) -> str:
 
 
 def base_url(model: ModelSpec) -> str:
-    given = [model.base_url, *(os.environ.get(name, "").strip() for name in URL_VARIABLES[model.provider])]
-    return next(filter(None, given), OWN_URLS[model.provider])
+    given = (os.environ.get(name, "").strip() for name in URL_VARIABLES[model.provider])
+    return model.base_url or next(filter(None, given), OWN_URLS[model.provider])
 
 
 def context_window(model: ModelSpec) -> int | None:
