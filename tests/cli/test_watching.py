@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orxtra.core.secrets import MASK, Secrets
-from orxtra.ui.views.terminal_output import replayed
+from orxtra.ui.views.text import replayed
 from tests.cli.samples import command, write
 from tests.support.model_server import end
 from tests.support.project import block_until, eventually

@@ -134,12 +134,16 @@ def test_the_first_to_pass_stops_the_rest_and_its_revisions_are_its_own(project,
 
 
 def test_a_person_picks_even_in_another_clone(project, model, new_project):
-    agent(model, "one", "echo 1 >> words"), agent(model, "two", "seq 2 >> words"), agent(model, "idle", "true")
+    agent(model, "one", "echo 1 >> words"), agent(model, "idle", "true")
+    agent(model, "two", "seq 2 >> words; seq 50 > long")
     project.workflow(TASK + 'best_of = ["idle", "two", "one"]\npick = "ask"')
     [item] = project.run().inbox
     shown = invoke(project, "inbox", "show", item.id).stdout
     assert item.options == ["one", "two", "idle"] and "+2" in shown and "By one." in shown
     assert "<h3>two</h3>" in report(project)
+    status = " ".join(invoke(project, "status", "latest").stdout.split())
+    assert "○ fix to choose" in status and "+1" in status
+    assert "+50" in shown and "+50" not in status and f"orxtra inbox show {item.id}" in status
 
     clone = new_project("clone")
     clone.git("clone", "--quiet", "--no-local", project.folder, ".")

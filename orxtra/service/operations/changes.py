@@ -12,7 +12,7 @@ from orxtra.files.git import patches
 from orxtra.files.git.patches import FileStat
 from orxtra.service.operations.outputs import task_id
 from orxtra.service.operations.session import Session, operation
-from orxtra.store.changes import ChangeSets, Extent, FileChange, NetChanges
+from orxtra.store.changes import ChangeSets, Extent, FileChange, NetChanges, blobs_of
 from orxtra.store.store import Store
 from orxtra.store.tasks import values_of
 
@@ -46,6 +46,14 @@ class Changes:
                     del _cached_stats[next(iter(_cached_stats))]
                 _cached_stats[key] = found
         return found
+
+    def inexact(self) -> tuple[list[str], list[str]]:
+        """The paths in which a secret is masked, and those that were too large to store. It runs no git."""
+        masked, too_large = (
+            sorted(each.path for each in self.files if blobs & blobs_of([each]))
+            for blobs in self._stored.inexact_blobs(blobs_of(self.files))
+        )
+        return [path for path in masked if path not in too_large], too_large
 
     def patch(self, *, binary: bool = True) -> bytes:
         return patches.patch(self._stored, self.files, binary=binary)

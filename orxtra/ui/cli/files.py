@@ -6,13 +6,14 @@ from typing import Annotated, Literal
 
 import typer
 
+from orxtra.core.data import count
 from orxtra.loading.schemas import KINDS, json_schema
 from orxtra.service.operations import files, starter
 from orxtra.ui.cli.common import Call, Commands, PlainCall, out, print_json, show_problems
 from orxtra.ui.cli.watching import until_signal
 from orxtra.ui.views import graph as drawing
 from orxtra.ui.views.ending import next_steps
-from orxtra.ui.views.text import Line, count
+from orxtra.ui.views.text import Line
 
 READY_MADE_HELP = "Also write a ready-made workflow, with its agents and team. May be repeated. One of"
 ReadyMade = Annotated[

@@ -10,6 +10,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from orxtra.core.data import count
 from orxtra.core.errors import Conflict, Refused
 from orxtra.core.inbox import APPROVE, DROP, REJECT, InboxItem, kind_of
 from orxtra.core.states import RunState
@@ -21,7 +22,7 @@ from orxtra.ui.cli.common import Call, Commands, Group, PlainCall, err, out, sho
 from orxtra.ui.views import ending
 from orxtra.ui.views import inbox as view
 from orxtra.ui.views.ending import next_steps
-from orxtra.ui.views.text import Line, count, printable
+from orxtra.ui.views.text import Line, printable
 
 SIGNALLED = 128  # an exit code above this says that the person has interrupted us
 

@@ -26,9 +26,9 @@ from orxtra.service.operations.session import Session
 from orxtra.ui.cli.common import Call, Commands, RunName, TaskPath, err, out, print_json, print_outputs, warn
 from orxtra.ui.views import ending, progress, tree
 from orxtra.ui.views.changes import change_table
-from orxtra.ui.views.csv_table import csv_lines
 from orxtra.ui.views.diffs import file_list, patch_lines
 from orxtra.ui.views.failures import failures
+from orxtra.ui.views.formats import csv_lines
 from orxtra.ui.views.logs import FollowedLines
 from orxtra.ui.views.logs import logs as log_lines
 from orxtra.ui.views.states import run_state, why_failed
@@ -232,9 +232,10 @@ def _show_changes(changes: Changes, *, stat: bool) -> None:
 
 
 def _require_whole(changes: Changes) -> None:
-    if masked := [each.path for each in changes.stats if each.inexact == "masked"]:
+    masked, too_large = changes.inexact()
+    if masked:
         warn(f"a secret is masked in {listed(masked)}, so the patch may not apply there")
-    if too_large := [each.path for each in changes.stats if each.inexact == "too_large"]:
+    if too_large:
         limit = f"one task's changes are stored up to {MAX_STORED_EDITS_BYTES // MIB} MiB"
         err.show([[("error: ", "bold red"), f"the patch leaves out {listed(too_large)}: {limit}"]])
         raise typer.Exit(1)

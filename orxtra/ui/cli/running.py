@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from orxtra.core.data import count
 from orxtra.core.errors import Refused
 from orxtra.core.money import parse_amount
 from orxtra.service.operations import execution, summaries
@@ -18,7 +19,7 @@ from orxtra.spec.values import parse_duration
 from orxtra.ui.cli.common import Call, Commands, InputFlags, Reload, RunName, TaskPath, parsed
 from orxtra.ui.cli.watching import WatchingCall
 from orxtra.ui.views.states import run_state
-from orxtra.ui.views.text import Line, count
+from orxtra.ui.views.text import Line
 
 Jobs = Annotated[int | None, typer.Option("--jobs", "-j", metavar="N", help="How many tasks may work at once.")]
 NoCache = Annotated[bool, typer.Option("--no-cache", help="Run tasks even if their sources have not changed.")]

@@ -78,13 +78,13 @@ class WatchingCall(Call):
         if not self.session.state_file.exists():
             warn(f"{self.session.state_file} was deleted during the run; --db can keep it elsewhere")
         if junit:
-            from orxtra.ui.views import ci
+            from orxtra.ui.views import formats
 
-            _write(junit, "w", ci.junit(run, failed, outputs.stored))
+            _write(junit, "w", formats.junit(run, failed, outputs.stored))
         if summary_file := os.environ.get("GITHUB_STEP_SUMMARY"):
-            from orxtra.ui.views import ci
+            from orxtra.ui.views import formats
 
-            _write(Path(summary_file), "a", [ci.step_summary(run, failed, self.program, options.cluster)])
+            _write(Path(summary_file), "a", [formats.step_summary(run, failed, self.program, options.cluster)])
         if self.live:
             detail = tree.Detail(tasks=50, items=8, width=err.width)
             err.show(tree.draw(tree.Tree(run), detail, limit=100), cropped=True)

@@ -16,15 +16,16 @@ from orxtra import __version__
 from orxtra.core.errors import OrxtraError, Problem, Refused
 from orxtra.service.operations.session import Session
 from orxtra.service.operations.worker import Worker
-from orxtra.ui.server.dashboard import dashboard
-from orxtra.ui.server.dependencies import Service, bearer, bearer_token
-from orxtra.ui.server.responses import (
-    UNPROCESSABLE,
+from orxtra.ui.server.common import (
+    Service,
+    bearer,
+    bearer_token,
     error_response,
+    invalid,
     json_response,
     response_for_error,
-    validation_problems,
 )
+from orxtra.ui.server.dashboard import dashboard
 from orxtra.ui.server.routes import api
 from orxtra.ui.server.stream import EventFeed, stream
 from orxtra.ui.views.html.rendering import STATIC
@@ -72,11 +73,9 @@ async def _handle_error(request: Request, error: Exception) -> Response:
         case OrxtraError():
             return response_for_error(error)
         case RequestValidationError():
-            return error_response(
-                UNPROCESSABLE, validation_problems({**each, "loc": each["loc"][1:]} for each in error.errors())
-            )
+            return response_for_error(invalid({**each, "loc": each["loc"][1:]} for each in error.errors()))
         case ClientDisconnect():
-            return error_response(UNPROCESSABLE, [Problem("the body was cut short")])
+            return response_for_error(Refused("the body was cut short"))
         case HTTPException(status_code=404 | 405):
             return await run_in_threadpool(_no_such_route, request, error, await bearer_token(await bearer(request)))
         case HTTPException():

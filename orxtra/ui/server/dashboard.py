@@ -20,9 +20,9 @@ from orxtra.service.operations.resuming import preview
 from orxtra.service.operations.session import Session
 from orxtra.store.changes import Extent
 from orxtra.store.jobs import JobState
-from orxtra.ui.server.dependencies import RunQuery, SignedIn, route_options
-from orxtra.ui.server.responses import Cursor, page_of
-from orxtra.ui.views.html.pages import file_diff_view, run_view
+from orxtra.ui.server.common import Cursor, RunQuery, SignedIn, page_of, route_options
+from orxtra.ui.views import diffs
+from orxtra.ui.views.html.pages import run_view
 from orxtra.ui.views.html.rendering import templates
 
 PAGE_SIZE = 50
@@ -60,7 +60,8 @@ def show_file_diff(
     """With an `item` that reviews a revision, the diff is against what the review before it showed."""
     revision = contexts_of(session, [inbox.item(session, item)])[item].revision if item else None
     changes = revision.changes if revision and revision.changes else changes_of(session, run).of(task, extent)
-    return HTMLResponse(file_diff_view(changes.file_patch(file)))
+    lines = diffs.file_lines(changes.file_patch(file).decode(errors="replace"))
+    return HTMLResponse(templates.get_template("file_diff.html").render(lines=lines))
 
 
 @dashboard.get("/views/inbox", **route_options(Scope.INBOX_READ))
@@ -102,9 +103,8 @@ def show_workflow(session: SignedIn, path: str) -> Response:
 def show_jobs(session: SignedIn, state: JobState | None = None, cursor: Cursor = 0) -> Response:
     """List the jobs in `state`, or else the first page of every state but `completed`."""
     if state:
-        found = page_of(
-            jobs.list_jobs(session, state=state, after=cursor, limit=PAGE_SIZE + 1), PAGE_SIZE, lambda job: job.number
-        )
+        listed = jobs.list_jobs(session, state=state, after=cursor, limit=PAGE_SIZE + 1)
+        found = page_of(listed, PAGE_SIZE, lambda job: job.number)
     else:
         firsts = [job for each in UNFINISHED for job in jobs.list_jobs(session, state=each, limit=PAGE_SIZE)]
         found = {"items": firsts, "next": None}

@@ -19,16 +19,21 @@ from orxtra.service.operations.jobs import Job
 from orxtra.service.operations.principals import caller_for_webhook
 from orxtra.service.operations.subscriptions import SubscriptionEntry
 from orxtra.store.jobs import Notification
-from orxtra.ui.server.dependencies import (
+from orxtra.ui.server.common import (
+    DEFAULT_LIMIT,
     Body,
     Connection,
+    Cursor,
+    Errors,
+    Limit,
     RunQuery,
     SignedIn,
+    json_response,
+    page_response,
     parse_body,
     parse_json_body,
     route_options,
 )
-from orxtra.ui.server.responses import DEFAULT_LIMIT, Cursor, Errors, Limit, json_response, page_response
 
 Item = TypeVar("Item")
 
@@ -143,7 +148,7 @@ def get_run(session: SignedIn, run: str) -> Response:
 @api.post("/runs/{run}/resume", **route_options(Scope.RUNS_MANAGE, accepts=Resume, returns=Accepted, status=202))
 def resume_run(session: SignedIn, run: str, body: Body) -> Response:
     """Queue one try of a run."""
-    given = parse_body(Resume, body or b"{}")
+    given = parse_body(Resume, body)
     return json_response({"run_id": resuming.request_resume(session, run, reload=given.reload)}, 202)
 
 
@@ -164,7 +169,7 @@ def count_jobs(session: SignedIn) -> Response:
 
 @api.post("/jobs/{job}/retry", **route_options(Scope.RUNS_MANAGE, accepts=Resume, returns=Accepted, status=202))
 def retry_job(session: SignedIn, job: str, body: Body) -> Response:
-    given = parse_body(Resume, body or b"{}")
+    given = parse_body(Resume, body)
     return json_response({"run_id": jobs.retry_job(session, job, reload=given.reload).run_id}, 202)
 
 
@@ -188,7 +193,7 @@ def answer_items(session: SignedIn, body: Body) -> Response:
 @api.post("/inbox/{item}/skip", **route_options(Scope.INBOX_RESPOND, accepts=Skip, returns=InboxItem))
 def skip_item(session: SignedIn, item: str, body: Body) -> Response:
     """Answer an item with the answer that it assumes."""
-    return json_response(_answer(session, [_item_id(item)], None, parse_body(Skip, body or b"{}"))[0])
+    return json_response(_answer(session, [_item_id(item)], None, parse_body(Skip, body))[0])
 
 
 @api.post("/inbox/{item}/dismiss", **route_options(Scope.INBOX_RESPOND, returns=InboxItem))
@@ -236,9 +241,8 @@ def emit_event(session: SignedIn, body: Body) -> Response:
 @api.get("/notifications", **route_options(Scope.EVENTS_READ, returns=Page[Notification]))
 def list_notifications(session: SignedIn, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = 0) -> Response:
     """List the caller's own notifications, oldest first."""
-    return page_response(
-        subscriptions.notifications(session, after=cursor, limit=limit + 1), limit, lambda each: each.id
-    )
+    found = subscriptions.notifications(session, after=cursor, limit=limit + 1)
+    return page_response(found, limit, lambda each: each.id)
 
 
 @api.get("/subscriptions", **route_options(Scope.SUBSCRIPTIONS_MANAGE, returns=Page[SubscriptionEntry]))

@@ -6,8 +6,7 @@ import json
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
-from typing import Annotated, TypeVar
+from typing import Annotated, NamedTuple, TypeVar
 
 from fastapi import APIRouter, Header, Query, Request, Response
 from sse_starlette import EventSourceResponse, ServerSentEvent
@@ -16,7 +15,7 @@ from orxtra.core.access import OPERATOR, Scope
 from orxtra.core.concurrency import wait_at_most
 from orxtra.core.errors import OrxtraError
 from orxtra.service.operations.events import list_events
-from orxtra.ui.server.dependencies import Service, Token, route_options
+from orxtra.ui.server.common import Service, Token, route_options
 
 Result = TypeVar("Result")
 
@@ -27,8 +26,7 @@ PAGE_SIZE = 100
 stream = APIRouter(prefix="/api/v1")
 
 
-@dataclass(frozen=True)
-class EventFilter:
+class EventFilter(NamedTuple):
     run_id: str | None
     type: str | None
 

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from orxtra.core.data import count
 from orxtra.core.evidence import OVERRULED, evidence_in
-from orxtra.core.inbox import InboxItem
+from orxtra.core.inbox import InboxItem, kind_of
 from orxtra.core.states import Reason, State
 from orxtra.core.summary import CheckSummary, RunSummary, TaskSummary
 from orxtra.ui.views.inbox import is_review
 from orxtra.ui.views.states import URGENCY, Look
-from orxtra.ui.views.text import Line, Span, brief, count, money, table, task_label
+from orxtra.ui.views.text import Line, Span, brief, money, table, task_label
 from orxtra.ui.views.tree import Node, Tree
 
 TO_REVIEW = Look("○", "to review", "yellow")
@@ -29,13 +30,14 @@ class ChangeRow:
     verdict: Look
     evidence: str
     result: str  # where the work went
+    is_try: bool = False  # of the `best_of` in a row above
 
 
 def change_rows(run: RunSummary, tree: Tree, limit: int | None) -> tuple[list[ChangeRow], int]:
     """Return the rows in the run's order, and how many were left out. Past `limit`, the most urgent are kept."""
-    reviews = {item.task: item for item in run.inbox if is_review(item)}
+    asked = {item.task: item for item in run.inbox if kind_of(item).layout(item) in ("review", "tries")}
     pieces = (node for top in tree.root.children for node in _pieces(top))
-    found = [row for node in pieces for row in (_change(node, reviews.get(node.task.path)), *_tries(node))]
+    found = [row for node in pieces for row in (_change(node, asked.get(node.task.path)), *_tries(node))]
     kept = sorted(range(len(found)), key=lambda place: URGENCY.index(found[place].verdict.style))[:limit]
     return [found[place] for place in sorted(kept)], len(found) - len(kept)
 
@@ -66,12 +68,14 @@ def _pieces(node: Node) -> list[Node]:
     return inside or ([node] if task.changed_files else [])
 
 
-def _change(node: Node, review: InboxItem | None) -> ChangeRow:
+def _change(node: Node, asked: InboxItem | None) -> ChangeRow:
     task, judged = node.task, [node] if node.task.kind == "best_of" else node.subtree()
     checks = [check for each in judged for check in each.task.checks]
     verdict, is_overruled = node.look, any(isinstance(it.details, dict) and OVERRULED in it.details for it in checks)
-    if review:
-        verdict, checks = TO_REVIEW, [CheckSummary(**check) for check in review.details["checks"]]
+    if asked and is_review(asked):
+        verdict, checks = TO_REVIEW, [CheckSummary(**check) for check in asked.details["checks"]]
+    elif asked:
+        verdict = TO_REVIEW._replace(word="to choose")
     elif task.was_dropped:
         verdict = DROPPED._replace(word="closed") if task.pull_request else DROPPED
     elif task.reason is Reason.PULL_REQUEST:
@@ -96,7 +100,8 @@ def _tries(node: Node) -> Iterator[ChangeRow]:
     for each in tries:
         row, standing = _change(each, None), each.task.standing
         verdict = CHOSEN if each is chosen else LOST.get(each.task.state, row.verdict) if chosen else row.verdict
-        yield replace(row, verdict=verdict, evidence=(standing and standing.in_words()) or row.evidence)
+        verdict = verdict._replace(word="failed") if each.task.state.failed else verdict  # nobody has "allowed" it
+        yield replace(row, verdict=verdict, evidence=(standing and standing.in_words()) or row.evidence, is_try=True)
 
 
 def _result(task: TaskSummary) -> str:

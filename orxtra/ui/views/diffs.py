@@ -7,12 +7,12 @@ from difflib import unified_diff
 from itertools import islice
 from typing import NamedTuple
 
-from orxtra.core.data import Json, shorten
+from orxtra.core.data import Json, count, shorten
 from orxtra.core.secrets import CUT
 from orxtra.files.git.patches import FileStat
 from orxtra.service.operations.changes import Changes
 from orxtra.service.operations.item_context import FilePreview
-from orxtra.ui.views.text import Line, count
+from orxtra.ui.views.text import Line
 
 DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 INEXACT = {"masked": "a secret is masked", "too_large": "too large to store"}

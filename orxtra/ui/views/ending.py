@@ -3,14 +3,14 @@
 import shlex
 from collections.abc import Generator, Iterator
 
-from orxtra.core.data import Json, as_text
+from orxtra.core.data import Json, as_text, count
 from orxtra.core.inbox import APPROVE, REJECT, InboxItem, kind_of
 from orxtra.core.states import Reason, RunState, State
 from orxtra.core.summary import RunHeading, RunSummary, TaskSummary
 from orxtra.service.operations.session import Session
 from orxtra.ui.views.failures import Failure, by_cause
 from orxtra.ui.views.states import awaited, item_counts, run_state, state_counts
-from orxtra.ui.views.text import Line, argument, brief, count, ending_of, money, quoted, task_label
+from orxtra.ui.views.text import Line, argument, brief, ending_of, money, quoted, task_label
 
 MOST_SHOWN = 5
 OUTSIDE_WAITS = (Reason.EVENT, Reason.PROVIDER, Reason.LIMIT, Reason.PULL_REQUEST, Reason.FORGE)
@@ -154,13 +154,13 @@ def _evidence(run: RunSummary) -> Iterator[Line]:
 def _questions(session: Session, asked: list[InboxItem]) -> Generator[Line, None, list[int]]:
     """Returns the items whose change is too long to be shown."""
     from orxtra.service.operations.item_context import contexts_of  # most runs ask nothing
-    from orxtra.ui.views import diffs, inbox
+    from orxtra.ui.views import inbox
 
     contexts = contexts_of(session, asked[:MOST_SHOWN])
     for item in asked[:MOST_SHOWN]:
         yield from [[], *inbox.in_full(item, contexts[item.id], whole_patch=False)]
     yield from _more(len(asked), "in the inbox")
-    return [item_id for item_id, each in contexts.items() if each.changes and not diffs.is_short(each.changes.stats)]
+    return [item.id for item in asked[:MOST_SHOWN] if not inbox.is_shown_whole(item, contexts[item.id])]
 
 
 def _more(total: int, what: str) -> Iterator[Line]:

@@ -3,14 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from orxtra.core.data import Json, as_text
 from orxtra.core.states import RunState, State
 from orxtra.core.summary import HIDDEN_DETAILS, CheckSummary, RunSummary, TaskSummary
 from orxtra.service.operations.outputs import Tails, is_failure
-from orxtra.ui.views.terminal_output import replayed
-from orxtra.ui.views.text import brief, ending_of, lines_of, task_label
+from orxtra.ui.views.text import brief, ending_of, lines_of, replayed, task_label
 
 TEST_KEYS = {"name", "status", "ok"}
 LAST_LINES = 15
@@ -25,8 +24,7 @@ TALLY = re.compile(r"(?<![\w:.])\d+ (\w+ )?(fail|error)|(fail|error|code|status)
 PARTICULARS = re.compile(r"[\w.-]*+/[^\s:]*+|\b[\w-]++\.[a-z]{1,4}\b|\b0x[0-9a-f]++|\b\d[\d.,]*+")
 
 
-@dataclass(frozen=True)
-class Failure:
+class Failure(NamedTuple):
     path: str  # empty when the run failed by its own checks, set-up or time-out
     label: str
     attempts: int

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from itertools import count as numbers
 
-from orxtra.core.data import Json
+from orxtra.core.data import Json, count
 from orxtra.core.money import dollars
 from orxtra.spec.plan import Plan, generations
 from orxtra.spec.task_spec import TaskSpec
-from orxtra.ui.views.text import Line, brief, count, printable
+from orxtra.ui.views.text import Line, brief, printable
 
 
 def tree(plan: Plan) -> Iterator[Line]:

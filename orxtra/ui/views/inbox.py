@@ -1,6 +1,5 @@
 """Inbox items, and the commands that answer them."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 
 from orxtra.core.data import Json, as_text, plain
@@ -11,8 +10,7 @@ from orxtra.service.operations.item_context import ItemContext
 from orxtra.ui.views import diffs
 from orxtra.ui.views.failures import LAST_LINES
 from orxtra.ui.views.states import verdict
-from orxtra.ui.views.terminal_output import replayed
-from orxtra.ui.views.text import Line, brief, ending_of, local_time, quoted, table, task_label
+from orxtra.ui.views.text import Line, brief, ending_of, full_text, local_time, quoted, replayed, table, task_label
 
 SINCE_THEN = "Changed since then"
 IGNORED_LAND = "These files land too, though git ignores them"
@@ -33,28 +31,22 @@ def named_task(item: InboxItem) -> str:
     return task_label(item.task or "", item.details.get("item_name"))
 
 
-def heading(item: InboxItem) -> Line:
-    return [(f"? {named_task(item) or 'the run'}", "bold yellow"), (f"  inbox item {item.id}, {item.kind}", "dim")]
-
-
 def in_full(item: InboxItem, context: ItemContext, *, whole_patch: bool = True) -> Iterator[Line]:
     """Show the item unshortened, since a person approves exactly what is shown."""
-    yield heading(item)
+    yield [(f"? {named_task(item) or 'the run'}", "bold yellow"), (f"  inbox item {item.id}, {item.kind}", "dim")]
     yield from quoted(item.question)
     for name, value in kind_of(item).shown_details(item).items():
         if value not in (None, "", [], {}):
             yield [(f"  {name}", "bold")]
-            nested = isinstance(value, dict | list)
-            yield from quoted(
-                json.dumps(value, indent=2, ensure_ascii=False) if nested else as_text(value), verbatim=True
-            )
+            yield from quoted(full_text(value) if isinstance(value, dict | list) else as_text(value), verbatim=True)
     if is_review(item):
         yield from _review(item, context)
-    for each in item.details["tries"] if kind_of(item).layout(item) == "tries" else ():
-        yield [(f"  {each['name']}", "bold")]
-        yield from ([f"  {line}"] for line in each["evidence"])
-        yield from quoted(each["output"])
-        yield from diffs.patch_lines(each["diff"], "  ")
+    for each in _tries(item):
+        yield from [[], [(f"  {each['name']}", "bold cyan")]]
+        yield from ([f"    {line}"] for line in each["evidence"])
+        yield from quoted(each["output"], "    ")
+        if whole_patch or not _is_long(each["diff"]):
+            yield from diffs.patch_lines(each["diff"], "    ")
     yield from _history(context, whole_patch)
     if context.preview:
         yield [("  against the file as it is", "bold")]
@@ -85,6 +77,21 @@ def outcome(item: InboxItem) -> str:
 
 def is_review(item: InboxItem) -> bool:
     return kind_of(item).layout(item) == "review"
+
+
+def is_shown_whole(item: InboxItem, context: ItemContext) -> bool:
+    """Whether `in_full` shows every patch even without `whole_patch`."""
+    long_tries = any(_is_long(each["diff"]) for each in _tries(item))
+    return not long_tries and (not context.changes or diffs.is_short(context.changes.stats))
+
+
+def _tries(item: InboxItem) -> Sequence[Json]:
+    tries: Sequence[Json] = item.details["tries"] if kind_of(item).layout(item) == "tries" else ()
+    return tries
+
+
+def _is_long(patch: str) -> bool:
+    return patch.count("\n") > diffs.BRIEF_LINES
 
 
 def _history(context: ItemContext, whole_patch: bool) -> Iterator[Line]:

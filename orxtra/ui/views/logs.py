@@ -1,7 +1,7 @@
 """The terminal view of a task's attempts, stored or as they come: conversations, output, diff and checks."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from orxtra.core.data import Json, as_text
 from orxtra.service.operations.logs import Printed, Said, TaskLog
@@ -10,14 +10,28 @@ from orxtra.store.tasks import Attempt
 from orxtra.ui.views.diffs import patch_lines
 from orxtra.ui.views.failures import test_results
 from orxtra.ui.views.states import AT_WORK, TASK_LOOKS, verdict
-from orxtra.ui.views.terminal_output import replayed
-from orxtra.ui.views.text import Line, duration, quoted, task_label
+from orxtra.ui.views.text import Line, duration, quoted, replayed, task_label
 
 LOG_HEADINGS = {"ask": "note", "callable": "printed"}
 SPEAKERS = {"system": "system prompt", "prompt": "prompt", "reply": "says", "call": "calls", "result": "gets from"}
-
-
 MAX_UNFINISHED_LINE = 100_000
+
+
+class AttemptLog(NamedTuple):
+    """One attempt and its conversations."""
+
+    number: int
+    attempt: Attempt | None
+    work: list[Exchange]
+    reviews: list[Exchange]
+
+
+def attempt_logs(log: TaskLog) -> list[AttemptLog]:
+    attempts = {attempt.number: AttemptLog(attempt.number, attempt, [], []) for attempt in log.attempts}
+    for exchange in log.conversations:
+        during = attempts.setdefault(exchange.attempt, AttemptLog(exchange.attempt, None, [], []))
+        (during.reviews if exchange.role == "reviewer" else during.work).append(exchange)
+    return [attempts[number] for number in sorted(attempts)]
 
 
 def logs(tasks: Iterable[TaskLog]) -> Iterator[Line]:
@@ -28,15 +42,8 @@ def logs(tasks: Iterable[TaskLog]) -> Iterator[Line]:
             f"  {word}",
             f" on the branch {task.branch}" if task.branch else "",
         ]
-        exchanges = defaultdict(list)
-        for exchange in task.conversations:
-            exchanges[exchange.attempt].append(exchange)
-        for attempt in task.attempts:
-            for number in sorted(each for each in exchanges if each < attempt.number):
-                yield from _attempt(task, number, None, exchanges.pop(number))
-            yield from _attempt(task, attempt.number, attempt, exchanges.pop(attempt.number, []))
-        for number in sorted(exchanges):
-            yield from _attempt(task, number, None, exchanges[number])
+        for each in attempt_logs(task):
+            yield from _attempt(task, each)
         if task.running_check:
             yield ["    ", (AT_WORK, "cyan"), f" check {task.running_check[0]}"]
             yield from quoted(replayed(task.running_check[1]), "    ")
@@ -54,16 +61,17 @@ def log_heading(kind: str) -> str:
     return LOG_HEADINGS.get(kind, "standard error")
 
 
-def _attempt(task: TaskLog, number: int, attempt: Attempt | None, exchanges: list[Exchange]) -> Iterator[Line]:
+def _attempt(task: TaskLog, log: AttemptLog) -> Iterator[Line]:
+    number, attempt, work, reviews = log
     took = f"  {duration(attempt.ended - attempt.started)}" if attempt and attempt.started and attempt.ended else ""
     where = f"  on {attempt.worker}" if attempt and attempt.worker else ""
     yield [(f"  {attempt_heading(number, attempt)}", "bold"), (took + where, "dim")]
-    yield from _conversations(each for each in exchanges if each.role != "reviewer")
+    yield from _conversations(work)
     if attempt:
         yield from _section(log_heading(task.kind), attempt.log)
         yield from _section("output", as_text(attempt.output))
-        yield from _diff(attempt.diff)
-    yield from _conversations(each for each in exchanges if each.role == "reviewer")
+        yield from [[("    changes", "cyan")], *patch_lines(attempt.diff, "    ")] if attempt.diff else ()
+    yield from _conversations(reviews)
     if attempt:
         for check in attempt.checks:
             yield ["    ", verdict(check.passed), f" check {check.name}"]
@@ -90,12 +98,6 @@ def _section(heading: str, text: str | None, style: str = "cyan") -> Iterator[Li
     if text:
         yield [(f"    {heading}", style)]
         yield from quoted(replayed(text), "    ")
-
-
-def _diff(diff: str | None) -> Iterator[Line]:
-    if diff:
-        yield [("    changes", "cyan")]
-        yield from patch_lines(diff, "    ")
 
 
 def test_lines(results: dict[str, Json], indent: str) -> Iterator[Line]:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from functools import lru_cache
 
 from orxtra.core.data import Json
 from orxtra.core.events import Event
@@ -12,29 +13,22 @@ from orxtra.core.summary import RunSummary
 from orxtra.ui.views.screen import Screen, as_rich
 from orxtra.ui.views.states import TASK_LOOKS, waits_for
 from orxtra.ui.views.text import Line, Span, brief, duration, money, task_label
-from orxtra.ui.views.tree import Tree, fit
+from orxtra.ui.views.tree import STATES_BY_EVENT, Tree, fit
 
 # Worth a line of their own even above the live tree.
-NOTICES = frozenset(
-    {
-        "run.warning",
-        "check.tests_found",
-        "task.copied",
-        "task.edited",
-        "task.interrupted",
-        "inbox.opened",
-        "budget.threshold_crossed",
-        "budget.exhausted",
-    }
-)
+NOTICES = {
+    "run.warning",
+    "check.tests_found",
+    "task.copied",
+    "task.edited",
+    "task.interrupted",
+    "inbox.opened",
+    "budget.threshold_crossed",
+    "budget.exhausted",
+}
 OVERSIGHT = {"agent.chosen", "overseer.woken", "overseer.decision", "overseer.advisory", "overseer.health"}
-CHANGES = (
-    NOTICES
-    | OVERSIGHT
-    | {"run.running", "check.failed", "task.cached", "task.committed", "task.pull_request", "task.issue_skipped"}
-    | {"task.chosen"}
-    | {f"task.{state}" for state in State if state != State.CREATED}
-)
+RESULTS = {"task.cached", "task.chosen", "task.committed", "task.pull_request", "task.issue_skipped", "check.failed"}
+CHANGES = {*NOTICES, *OVERSIGHT, *RESULTS, "run.running", *STATES_BY_EVENT} - {f"task.{State.CREATED}"}
 IGNORED_FILES = {"ignored": "its copy has these ignored files", "left_out": "too large or secret to be copied"}
 GATHER = 0.05  # seconds
 
@@ -77,15 +71,18 @@ def _is_change(event: Event) -> bool:
 
 
 def line(event: Event) -> Line:
-    clock = time.strftime("%H:%M:%S ", time.localtime(event.time))
-    return [(clock, "dim"), *describe(event)]
+    return [_clock(int(event.time)), *describe(event)]
+
+
+@lru_cache(maxsize=1)  # a run of quick tasks has thousands of events in a second
+def _clock(second: int) -> Span:
+    return time.strftime("%H:%M:%S ", time.localtime(second)), "dim"
 
 
 def describe(event: Event) -> Line:
     data = event.data if isinstance(event.data, dict) else {}
-    subject: list[Span] = (
-        [(task_label(event.task, data.get("item_name") or data.get("item")), "bold"), " "] if event.task else []
-    )
+    item = data.get("item_name") or data.get("item")
+    subject: list[Span] = [(task_label(event.task, item), "bold"), " "] if event.task else []
     if wording := WORDINGS.get(event.type):
         return [*subject, *wording(data)]
     if event.type == "run.running":

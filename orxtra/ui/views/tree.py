@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
+from typing import NamedTuple
 
 from orxtra.core.data import Json
 from orxtra.core.events import Event
@@ -166,8 +167,7 @@ def _include(members: dict[Node, None], node: Node, belongs: bool) -> None:
         members.pop(node, None)
 
 
-@dataclass(frozen=True)
-class Detail:
+class Detail(NamedTuple):
     """A list of more `tasks` or `items` than this is folded down to those that are going or have failed."""
 
     tasks: int = sys.maxsize

@@ -3,7 +3,6 @@
 import base64
 import hashlib
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
 from heapq import nlargest
 from typing import Any
 
@@ -14,30 +13,19 @@ from orxtra.service.operations.changes import Changes
 from orxtra.service.operations.logs import TaskLog
 from orxtra.service.operations.overview import Overview
 from orxtra.service.operations.resuming import ResumePreview
-from orxtra.store.conversations import Exchange
-from orxtra.store.tasks import Attempt
 from orxtra.ui.views import diffs, ending
 from orxtra.ui.views.changes import change_rows
 from orxtra.ui.views.failures import by_cause, failures
 from orxtra.ui.views.html.graph import graph, most_urgent
 from orxtra.ui.views.html.rendering import STATIC, templates
-from orxtra.ui.views.html.timeline import Axis, Timeline, rows
+from orxtra.ui.views.html.timeline import Axis, rows
+from orxtra.ui.views.logs import attempt_logs
 from orxtra.ui.views.states import state_counts, without_parents
 from orxtra.ui.views.tree import Tree
 
 MAX_CAUSES, MAX_LISTED_CAUSES, MAX_CHANGES = 5, 50, 200
 MAX_TEXT, MIN_TEXT = 100_000, 1000
 MAX_TOTAL_TEXT = 10_000_000  # shared out among a report's tasks, so that a browser can still open it
-
-
-@dataclass(frozen=True)
-class AttemptLog:
-    """One attempt and its conversations."""
-
-    number: int
-    attempt: Attempt | None
-    work: list[Exchange]
-    reviews: list[Exchange]
 
 
 def report_page(overview: Overview, logs: Iterable[TaskLog]) -> Iterator[str]:
@@ -65,11 +53,6 @@ def run_view(
     )
 
 
-def file_diff_view(patch: bytes) -> str:
-    lines = diffs.file_lines(patch.decode(errors="replace"))
-    return templates.get_template("file_diff.html").render(lines=lines)
-
-
 def _run_values(
     overview: Overview, logs: Iterable[TaskLog], *, base_url: str, scopes: Collection[Scope]
 ) -> dict[str, Any]:
@@ -77,7 +60,7 @@ def _run_values(
     nodes, top = tree.nodes, tree.root.children
     failed = failures(run, overview.tails.__getitem__)
     checks = [*run.checks, *(check for task in run.tasks for check in task.checks)]
-    causes = by_cause(failed)
+    causes, paid_for = by_cause(failed), (node for node in nodes.values() if node.own_cost > 0)
     asked = run.inbox if Scope.INBOX_RESPOND in scopes else ending.questions(run)
     return {
         "overview": overview,
@@ -100,12 +83,10 @@ def _run_values(
         "commands": ending.next_commands(run, failed),
         "graph": (drawn := graph(top)),
         "focus": most_urgent(drawn),
-        "timeline": Timeline(overview, Axis(overview.stints)),
+        "axis": Axis(overview.stints),
         "rows": rows(top),
-        "costliest": nlargest(
-            5, (node for node in nodes.values() if node.own_cost > 0), key=lambda node: node.own_cost
-        ),
-        "logs": ((log, _attempt_logs(log)) for log in logs),
+        "costliest": nlargest(5, paid_for, key=lambda node: node.own_cost),
+        "logs": ((log, attempt_logs(log)) for log in logs),
         "failed_diff_limit": MAX_TOTAL_TEXT // (len(overview.tails) or 1),
         "failure_limit": MAX_TEXT if len(failed) * MAX_TEXT < MAX_TOTAL_TEXT else 0,
     }
@@ -119,11 +100,3 @@ def _inline_diffs(changes: Changes, room: int = MAX_TOTAL_TEXT) -> dict[str, lis
         limit = max(room // (len(files) - place), MIN_TEXT)
         found[name], room = list(diffs.file_lines(patch, limit)), room - min(len(patch), limit)
     return found
-
-
-def _attempt_logs(log: TaskLog) -> list[AttemptLog]:
-    attempts = {attempt.number: AttemptLog(attempt.number, attempt, [], []) for attempt in log.attempts}
-    for exchange in log.conversations:
-        during = attempts.setdefault(exchange.attempt, AttemptLog(exchange.attempt, None, [], []))
-        (during.reviews if exchange.role == "reviewer" else during.work).append(exchange)
-    return [attempts[number] for number in sorted(attempts)]

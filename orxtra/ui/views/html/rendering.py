@@ -10,17 +10,16 @@ from rich.ansi import AnsiDecoder
 from rich.color import Color, ColorSystem
 
 from orxtra import __version__
-from orxtra.core.data import Json, as_text, shorten
+from orxtra.core.data import Json, as_text, count, shorten
 from orxtra.core.events import describe_principal
 from orxtra.core.evidence import evidence_in
 from orxtra.core.inbox import kind_of
 from orxtra.core.summary import TaskSummary
 from orxtra.service.operations.overview import Overview
-from orxtra.ui.views import diffs, ending, inbox, text
+from orxtra.ui.views import diffs, ending, inbox, states, text
 from orxtra.ui.views.failures import test_results
 from orxtra.ui.views.logs import attempt_heading, log_heading
-from orxtra.ui.views.states import JOB_STYLES, RUN_STYLES, STATE_WORDS, awaited, item_counts, why_failed
-from orxtra.ui.views.terminal_output import replayed
+from orxtra.ui.views.text import replayed
 from orxtra.ui.views.tree import Node
 
 COLOR_CODE = re.compile(r"(\x1b\[[0-9;]{0,40}[mK])")
@@ -70,13 +69,9 @@ def unseen_text(task: TaskSummary, limit: int) -> str:
     return " ".join(excerpt(each, limit) for each in map(as_text, [*item, task.error, *failed]) if each not in shown)
 
 
-def full_text(value: Json) -> str:
-    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
-
-
 def excerpt(value: Json, limit: int) -> str:
     """Return a value as text without colour codes, cut in the middle to `limit` characters."""
-    return "\n".join(text.lines_of(shorten(full_text(value), limit)))
+    return "\n".join(text.lines_of(shorten(text.full_text(value), limit)))
 
 
 def parse_arguments(call: str) -> dict[str, Json]:
@@ -119,9 +114,9 @@ templates.filters.update(
     escapes=escapes,
     principal=describe_principal,
     elided=text.elided,
-    count=text.count,
+    count=count,
     duration=short_duration,
-    full_text=full_text,
+    full_text=text.full_text,
     excerpt=excerpt,
     money=text.money,
     number="{:,}".format,
@@ -130,21 +125,15 @@ templates.globals.update(
     parse_arguments=parse_arguments,
     diffs=diffs,
     attempt_heading=attempt_heading,
-    awaited=awaited,
+    states=states,
     does=does,
     colored=colored,
-    item_counts=item_counts,
     inbox_view=inbox,
     evidence_in=evidence_in,
     kind_of=kind_of,
     log_heading=log_heading,
     test_results=test_results,
     unseen_text=unseen_text,
-    why_failed=why_failed,
     version=__version__,
-    JOB_STYLES=JOB_STYLES,
-    RUN_STYLES=RUN_STYLES,
-    CANCELLING=ending.CANCELLING,
-    STATE_WORDS=STATE_WORDS,
-    SCRIPTED=ending.SCRIPTED,
+    ending=ending,
 )

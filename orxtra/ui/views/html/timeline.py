@@ -2,12 +2,11 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from math import floor, log10
 from typing import NamedTuple
 
-from orxtra.service.operations.overview import Overview
+from orxtra.store.overview import Span
 from orxtra.ui.views.tree import Node
 
 PAUSES_SHARE = 0.12  # of the time at work, for all pauses together
@@ -22,6 +21,12 @@ class Interval(NamedTuple):
     left: float
     width: float
     seconds: float
+
+
+class Bar(NamedTuple):
+    attempt: int
+    style: str
+    at: Interval
 
 
 class Axis:
@@ -48,6 +53,13 @@ class Axis:
         left = self.position(start)
         return Interval(round(left, 2), round(self.position(end) - left, 2), end - start)
 
+    def bars(self, node: Node, spans: list[Span]) -> Iterator[Bar]:
+        """A bar for each attempt. The last has the task's own colour, unless the task has been reset since."""
+        for span in spans:
+            is_current = span is spans[-1] and node.task.state != "created"
+            style = node.look.style if is_current else "red" if span.failed else "dim"
+            yield Bar(span.attempt, style, self.interval(span.started, span.ended))
+
     def pauses(self) -> list[Interval]:
         return [self.interval(earlier[1], later[0]) for earlier, later in pairwise(self._stints)]
 
@@ -73,38 +85,11 @@ def _label(seconds: float) -> str:
     return f"{round(seconds / size, 3 if size == 1 else 2):g}{unit}"
 
 
-class Bar(NamedTuple):
-    attempt: int
-    style: str
-    at: Interval
-
-
 class HiddenRows(NamedTuple):
     """A placeholder row for the children that only a search shows."""
 
     parent: Node | None
     siblings: int  # those that are shown included
-
-
-@dataclass(frozen=True)
-class Timeline:
-    overview: Overview
-    axis: Axis
-
-    def bars(self, node: Node) -> list[Bar]:
-        spans = self.overview.spans.get(node.task.path, [])
-        return [
-            Bar(
-                span.attempt,
-                node.look.style if span is spans[-1] and node.task.state != "created" else _past_style(span.failed),
-                self.axis.interval(span.started, span.ended),
-            )
-            for span in spans
-        ]
-
-
-def _past_style(failed: bool) -> str:
-    return "red" if failed else "dim"
 
 
 def rows(top: list[Node]) -> list[Node | HiddenRows]:

@@ -1,11 +1,13 @@
-"""A run's reports for CI systems: JUnit XML, and Markdown for the summary page of a GitHub Actions job."""
+"""A run for other programs: JUnit XML, Markdown for a GitHub Actions job's summary, and a `for_each` as CSV."""
 
+import csv
 import html
+import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from orxtra.core.data import Json
+from orxtra.core.data import Json, as_text
 from orxtra.core.states import State
 from orxtra.core.summary import RunSummary, TaskSummary
 from orxtra.ui.views.ending import MOST_SHOWN, SCRIPTED, next_commands, questions, tally
@@ -14,6 +16,9 @@ from orxtra.ui.views.states import WAITS_FOR, awaited, item_counts, look_of
 from orxtra.ui.views.text import duration, ending_of, lines_of, money, printable, task_label
 
 MOST_ROWS = 100  # GitHub drops a summary of more than 1 MiB
+
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")  # noqa: RUF001 (some spreadsheets take the wide forms too)
+_NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?([eE][+-]?\d+)?")
 
 
 def junit(run: RunSummary, failures: list[Failure], output_of: Callable[[str], Json]) -> Iterator[str]:
@@ -93,7 +98,11 @@ def _blocks(run: RunSummary, failed: list[Failure], program: str, cluster: str |
     if len(rows) > MOST_ROWS:
         rows = sorted(rows, key=lambda task: (not task.state.failed, task.state == State.COMPLETED))[:MOST_ROWS]
     yield "\n".join(
-        ["| task | state | attempts | time | cost |", "|---|---|--:|--:|--:|", *(_row(run, task) for task in rows)]
+        [
+            "| task | state | attempts | time | cost |",
+            "|---|---|--:|--:|--:|",
+            *(_markdown_row(run, task) for task in rows),
+        ]
     )
     if len(rows) < len(run.tasks):
         yield f"And {len(run.tasks) - len(rows):,} more."
@@ -109,7 +118,7 @@ def _blocks(run: RunSummary, failed: list[Failure], program: str, cluster: str |
         yield _fenced("\n".join(f"{program} {command}" for command in commands))
 
 
-def _row(run: RunSummary, task: TaskSummary) -> str:
+def _markdown_row(run: RunSummary, task: TaskSummary) -> str:
     sign, word, _ = look_of(task, run.state)
     time = "" if task.duration_ms is None else duration(task.duration_ms / 1000)
     cost = "" if task.cost_usd == 0 else money(task.cost_usd)
@@ -125,3 +134,42 @@ def _code(text: str) -> str:
 def _fenced(text: str) -> str:
     fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
     return "\n".join([fence, *map(printable, lines_of(text)), fence])
+
+
+def csv_lines(items: Sequence[TaskSummary], output_of: Callable[[str], Json]) -> Iterator[str]:
+    """Outputs are read one at a time, twice: first for the names of their fields."""
+
+    def result(item: TaskSummary) -> dict[str, Json]:
+        return _as_columns(output_of(item.path), "output") if item.state is State.COMPLETED else {}
+
+    given = list({name: None for item in items for name in _as_columns(item.item, "item")})
+    made = list({name: None for item in items for name in result(item)}) or ["output"]
+    yield _csv_line(_without_repeats([*given, *made, "error"]))
+    for item in items:
+        columns, results = _as_columns(item.item, "item"), result(item)
+        error = (
+            "" if item.state is State.COMPLETED else item.error or ("not run" if not item.state.ended else item.state)
+        )
+        yield _csv_line([*map(columns.get, given), *map(results.get, made), error])
+
+
+def _as_columns(value: Json, name: str) -> dict[str, Json]:
+    return value if isinstance(value, dict) else {name: value}
+
+
+def _without_repeats(names: Iterable[str]) -> list[str]:
+    taken: dict[str, None] = {}
+    for name in names:
+        while name in taken:
+            name += "_"
+        taken[name] = None
+    return list(taken)
+
+
+def _csv_line(cells: Iterable[Json]) -> str:
+    texts = ("" if cell is None else as_text(cell) for cell in cells)
+    written = io.StringIO()
+    csv.writer(written).writerow(
+        f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text for text in texts
+    )
+    return written.getvalue().removesuffix("\r\n")

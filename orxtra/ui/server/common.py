@@ -1,26 +1,53 @@
-"""From a request to what a route accepts. It is refused in this order: who is calling, their scope, size, content."""
+"""What all routes share. A request is refused in this order: who is calling, their scope, size, content.
+
+The JSON of a response is the same as `--json` prints.
+"""
 
 import asyncio
 import hmac
-from collections.abc import Callable, Iterator
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from fastapi import Depends, HTTPException, Request, Security
+from fastapi import Depends, HTTPException, Query, Request, Response, Security
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer, SecurityScopes
-from pydantic import BaseModel, ValidationError
+from pydantic import AfterValidator, BaseModel, ValidationError
 
 from orxtra.core.access import OPERATOR, Caller, Scope, Tier
-from orxtra.core.data import Json, parse_json, require_shallow
-from orxtra.core.errors import Refused, Unverified
+from orxtra.core.data import Json, parse_json, plain, require_shallow
+from orxtra.core.errors import (
+    Conflict,
+    Forbidden,
+    NotFound,
+    OrxtraError,
+    Owned,
+    Problem,
+    Refused,
+    Unavailable,
+    Unverified,
+)
 from orxtra.core.limits import MIB
 from orxtra.service.operations.principals import ANONYMOUS, caller_for_token, new_token, token_hash
 from orxtra.service.operations.session import Session
 from orxtra.service.operations.summaries import parse_filter
+from orxtra.store.database import LARGEST_ID
 from orxtra.store.runs import RunFilter
-from orxtra.ui.server.responses import Errors, validation_problems
+
+Item = TypeVar("Item")
+
+STATUSES = {Unverified: 401, Forbidden: 403, NotFound: 404, Conflict: 409, Owned: 409, Unavailable: 503}
+UNPROCESSABLE = 422
+
+DEFAULT_LIMIT, MAX_LIMIT = 100, 1000
+Limit = Annotated[
+    int,
+    Query(ge=1, description=f"The most items on one page. No page has more than {MAX_LIMIT}."),
+    AfterValidator(lambda limit: min(limit, MAX_LIMIT)),
+]
+Cursor = Annotated[int, Query(ge=0, le=LARGEST_ID, description="The `next` of the page before.")]
 
 MAX_BODY_BYTES = 1 * MIB
 DISCARD_TIMEOUT = 1.0
@@ -28,6 +55,38 @@ DISCARD_TIMEOUT = 1.0
 Model = TypeVar("Model", bound=BaseModel)
 
 bearer = HTTPBearer(auto_error=False, scheme_name="token", description="From `orxtra consumers add`.")
+
+
+class Errors(BaseModel):
+    errors: list[Problem]
+
+
+def json_response(value: Json, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(json.dumps(value, default=plain), status, headers, media_type="application/json")
+
+
+def page_of(found: Sequence[Item], limit: int, cursor_of: Callable[[Item], object]) -> dict[str, Any]:
+    """Return `items` and the `next` cursor. Read `limit + 1` rows into `found`, to tell whether a next page exists."""
+    return {"items": found[:limit], "next": str(cursor_of(found[limit - 1])) if len(found) > limit else None}
+
+
+def page_response(found: Sequence[Item], limit: int, cursor_of: Callable[[Item], object]) -> Response:
+    return json_response(page_of(found, limit, cursor_of))
+
+
+def error_response(status: int, problems: Iterable[Problem], headers: Mapping[str, str] | None = None) -> Response:
+    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else headers
+    return json_response({"errors": list(problems)}, status, headers)
+
+
+def response_for_error(error: OrxtraError) -> Response:
+    status = next((code for kind, code in STATUSES.items() if isinstance(error, kind)), UNPROCESSABLE)
+    return error_response(status, error.problems)
+
+
+def invalid(errors: Iterable[Mapping[str, Any]]) -> Refused:
+    """Convert pydantic's errors to a refusal that names each key."""
+    return Refused(*(f"{'.'.join(map(str, error['loc']))}: {error['msg']}" for error in errors))
 
 
 @dataclass(frozen=True)
@@ -146,10 +205,10 @@ def parse_json_body(body: bytes) -> Json:
 
 
 def parse_body(model: type[Model], body: bytes) -> Model:
-    value = parse_json_body(body)
+    value = parse_json_body(body) if body or _has_required_keys(model) else {}
     if not isinstance(value, dict):
         raise Refused(f"the body must be a JSON object, with the keys {', '.join(model.model_fields)}")
     try:
         return model.model_validate(value)
     except ValidationError as error:
-        raise Refused(*validation_problems(error.errors())) from None
+        raise invalid(error.errors()) from None
