@@ -14,10 +14,10 @@ from orxtra.engine.placeholders import feedback
 from orxtra.engine.scheduler import Scheduler
 from orxtra.execution.capture import Capture
 from orxtra.spec.context import TaskTable
+from orxtra.spec.documents import SourceLocation
 from orxtra.spec.graph import sibling_graph, written_name
 from orxtra.spec.inputs import InputSpec, given_inputs
 from orxtra.spec.keys import REQUIRED, Key, template
-from orxtra.spec.report import SourceLocation
 from orxtra.spec.task_spec import Action, TaskSpec
 from orxtra.spec.template import Template
 from orxtra.spec.values import Pattern, Table, Tasks, Text

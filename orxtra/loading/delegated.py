@@ -9,10 +9,10 @@ from orxtra.kinds.agent import OwnSubtask, RunAgent
 from orxtra.kinds.group import RunGroup
 from orxtra.kinds.wait_for import AwaitEvent
 from orxtra.spec.agents import Policies, TeamSpec
+from orxtra.spec.documents import ErrorReport, SourceLocation
 from orxtra.spec.graph import Graph, known_dependencies, sibling_graph, written_name
 from orxtra.spec.keys import validated
 from orxtra.spec.placeholders import NameScope, parse_template
-from orxtra.spec.report import ErrorReport, SourceLocation
 from orxtra.spec.task_spec import Action, TaskSpec
 from orxtra.spec.values import Name, Shape, Strings, Tasks, Text, TimeLimit
 

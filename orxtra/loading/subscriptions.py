@@ -14,11 +14,11 @@ from orxtra.core.errors import Refused
 from orxtra.core.events import check_emittable
 from orxtra.loading.workflows import load_workflow
 from orxtra.spec.config import load_config
+from orxtra.spec.documents import ErrorReport, SourceLocation
 from orxtra.spec.files import SourceFiles, name_in
 from orxtra.spec.inputs import check_input_names
 from orxtra.spec.keys import Declared, Written, WrittenTable, data, key, template, valid_part, validated, values_of
 from orxtra.spec.placeholders import NameScope
-from orxtra.spec.report import ErrorReport, SourceLocation
 from orxtra.spec.template import Reference, Template
 from orxtra.spec.values import Data, FileShape, Name, Shape, Strings, Table, Target, Text, TimeLimit, one_or_many
 

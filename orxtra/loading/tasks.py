@@ -10,11 +10,10 @@ from pydantic import ValidationError
 from orxtra.kinds.group import RunGroup
 from orxtra.loading import catalog
 from orxtra.spec.context import Context, Settings, TaskTable
+from orxtra.spec.documents import ErrorReport, KeyPath, SourceLocation
 from orxtra.spec.keys import Key, validated, values_of
 from orxtra.spec.placeholders import NameScope
-from orxtra.spec.report import ErrorReport, SourceLocation
 from orxtra.spec.task_spec import KEYS, STAGES, Action, Check, Isolation, TaskSpec
-from orxtra.spec.toml import KeyPath
 
 _SETTINGS = frozenset(name for name, key in KEYS.items() if key.field) - {"name"}
 _INHERITED = frozenset(name for name, key in KEYS.items() if key.inherited)

@@ -13,12 +13,12 @@ from orxtra.kinds.group import RunGroup, read_group
 from orxtra.loading.tasks import checked_values, context_inside, read_settings, read_task
 from orxtra.spec.agents import TeamSpec
 from orxtra.spec.context import BuiltWorkflow, Context, Load, TaskTable
+from orxtra.spec.documents import SourceLocation
 from orxtra.spec.files import GENERATED, SourceFiles, is_generated, name_in, name_of_given, read_text
 from orxtra.spec.inputs import InputSpec
 from orxtra.spec.keys import Key, WrittenTable, validated, values_of
 from orxtra.spec.placeholders import BUILT_IN_NAMES, NameScope
 from orxtra.spec.plan import Definition, Plan, agents_of, walk
-from orxtra.spec.report import SourceLocation
 from orxtra.spec.task_spec import KEYS, TaskSpec
 from orxtra.spec.values import FileShape, Tasks, Text, Variables, called
 

@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, TypeAlias
+from functools import cache
+from pathlib import Path
+from typing import Annotated, ClassVar, Literal, Self, TypeAlias
 
 from pydantic import Field
 
 from orxtra.core.data import Json
+from orxtra.spec.documents import SourceLocation, parse_toml
 from orxtra.spec.keys import REQUIRED, Declared, Key, Written, WrittenTable, key, list_of, words
-from orxtra.spec.report import SourceLocation
 from orxtra.spec.template import CommandLine
 from orxtra.spec.values import (
     Amount,
@@ -34,9 +36,6 @@ from orxtra.spec.values import (
     short_for,
 )
 
-if TYPE_CHECKING:
-    from orxtra.spec.harnesses import Harness
-
 Api: TypeAlias = Literal["chat", "responses"]
 Topology: TypeAlias = Literal["star", "hierarchical", "pipeline", "mesh"]
 
@@ -48,6 +47,9 @@ BUILT_IN_TOOLS = (
     *("record_decision", "add_constraint", "record_assumption", "create_inbox_item", "write_lesson"),
     *("update_workflow_status", "reallocate_budget"),
 )
+HARNESS_FILES = Path(__file__).with_name("harnesses")
+APIS = ("messages", "responses", "chat")
+TOOL_KINDS = ("read", "edit", "delete", "move", "search", "execute", "think", "fetch", "switch_mode", "other")  # ACP's
 # A budget reserves each request's worst case, which it could not know if `params` changed these.
 _TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens", "n_predict")
 _SET_BY_ORXTRA = (
@@ -190,6 +192,38 @@ def _params(params: dict[str, Json], table: WrittenTable) -> dict[str, Json]:
     return params
 
 
+@dataclass(frozen=True, kw_only=True)
+class Harness:
+    """What orxtra knows of a program that does an agent's work. The named ones are the files in `harnesses/`.
+
+    `settings` holds `env`, `files`, and an ACP session's `meta` and `mode`, under the condition on which they apply.
+    The conditions are `always`, `gateway`, `asking` (the agent's file restricts its tools), `writable_home` (there is a
+    gateway, and no strict sandbox) and the name of an API. `agents/outside/launch.py` explains the other keys.
+    """
+
+    name: str | None = None  # None for a command line that an agent's file gives
+    protocol: Literal["acp", "command"]
+    argv: tuple[str, ...]
+    apis: tuple[str, ...] = APIS
+    install: str | None = None
+    output: Literal["stdout", "last_reply"] = "stdout"  # of a command
+    settings: dict[str, Json] = field(default_factory=dict, hash=False)
+
+    @property
+    def label(self) -> str:
+        return self.name or Path(self.argv[0]).name
+
+
+def harness_names() -> list[str]:
+    return sorted(path.stem for path in HARNESS_FILES.glob("*.toml"))
+
+
+@cache
+def named_harness(name: str) -> Harness:
+    fields = parse_toml((HARNESS_FILES / f"{name}.toml").read_text(encoding="utf-8"), name)
+    return Harness(name=name, argv=tuple(fields.pop("argv")), apis=tuple(fields.pop("apis")), **fields)
+
+
 class HarnessTable(Shape):
     name: Text | None = None
     acp: CommandText | None = None
@@ -232,7 +266,7 @@ class AgentSpec(Declared):
 
     models: tuple[ModelSpec, ...]  # in the order of fallback
     tools: ToolRules = ToolRules()
-    harness: "Harness | None" = None  # the program that does its work, in place of the built-in loop
+    harness: Harness | None = None  # the program that does its work, in place of the built-in loop
     side_models: tuple[ModelSpec, ...] = field(default=(), compare=False)  # all of `[models]`, for a harness
     team: "TeamSpec | None" = field(default=None, compare=False, repr=False)
     location: SourceLocation | None = field(default=None, compare=False, repr=False)  # the top of its file

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from orxtra.core.limits import MAX_NESTING, MAX_TASKS
 from orxtra.spec.agents import TeamSpec
+from orxtra.spec.documents import TOO_MANY_TASKS, SourceLocation
 from orxtra.spec.files import SourceFiles
 from orxtra.spec.keys import WrittenTable
 from orxtra.spec.placeholders import NameScope
-from orxtra.spec.report import TOO_MANY_TASKS, SourceLocation
 
 if TYPE_CHECKING:
     from orxtra.spec.library import Library

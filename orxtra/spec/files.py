@@ -8,7 +8,7 @@ from pathlib import Path
 
 from orxtra.core.errors import Problem, Refused
 from orxtra.core.limits import MAX_FILE_BYTES, MIB
-from orxtra.spec.report import ErrorReport, SourceLocation
+from orxtra.spec.documents import ErrorReport, SourceLocation
 
 GENERATED = "(generated)"
 """The name of a workflow that orxtra wrote itself, or of a folder of such files. It is never on disk."""

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from orxtra.spec.report import SourceLocation
+from orxtra.spec.documents import SourceLocation
 
 if TYPE_CHECKING:
     from networkx import DiGraph

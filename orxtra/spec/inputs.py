@@ -10,9 +10,9 @@ from typing import ClassVar, Literal, Self
 
 from orxtra.core.data import Json, as_text, number_as_written, parse_json, shorten
 from orxtra.core.errors import Refused
+from orxtra.spec.documents import ErrorReport, SourceLocation
 from orxtra.spec.files import read_text
 from orxtra.spec.keys import Declared, Key, WrittenTable, data, key
-from orxtra.spec.report import ErrorReport, SourceLocation
 from orxtra.spec.values import Data, called
 
 _TYPE_OF_DEFAULT = {bool: "boolean", int: "integer", float: "number", list: "list"}

@@ -15,8 +15,8 @@ from pydantic import AfterValidator, BaseModel, GetCoreSchemaHandler, TypeAdapte
 from pydantic_core import CoreSchema, ErrorDetails
 
 from orxtra.core.data import Json
+from orxtra.spec.documents import SourceLocation
 from orxtra.spec.placeholders import NameScope, parse_command, parse_data, parse_template
-from orxtra.spec.report import SourceLocation
 from orxtra.spec.template import CommandLine, Template
 from orxtra.spec.values import FileShape, Shape
 

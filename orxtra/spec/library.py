@@ -11,20 +11,23 @@ from pydantic import Field
 
 from orxtra.spec.agents import (
     SCRIPTED,
+    TOOL_KINDS,
     AgentSpec,
+    Harness,
     HarnessTable,
     ModelSpec,
     Policies,
     ScriptedReply,
     TeamSpec,
     ToolRules,
+    harness_names,
     matches_any,
+    named_harness,
 )
+from orxtra.spec.documents import Document, SourceLocation
 from orxtra.spec.files import SourceFiles, is_generated
-from orxtra.spec.harnesses import TOOL_KINDS, Harness, harness_names, named_harness
 from orxtra.spec.keys import Declared, Written, WrittenTable, command, valid_part, validated, values_of, words
 from orxtra.spec.placeholders import NameScope, insert_includes
-from orxtra.spec.report import Document, SourceLocation
 from orxtra.spec.values import CommandText, FileShape, ModelId, Name, one_or_many
 
 HARNESS_MAX_TOKENS = 32_000  # what these programs ask for by themselves

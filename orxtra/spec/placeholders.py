@@ -8,9 +8,9 @@ from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from orxtra.core.data import Json
+from orxtra.spec.documents import SourceLocation
 from orxtra.spec.files import SourceFiles
 from orxtra.spec.graph import Graph
-from orxtra.spec.report import SourceLocation
 from orxtra.spec.shell import BASH, Unquotable, fill_slots, with_traps
 from orxtra.spec.template import CommandLine, Reference, Source, Template
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from orxtra.core.data import Json
 from orxtra.core.errors import Refused
 from orxtra.spec.agents import AgentSpec, TeamSpec
+from orxtra.spec.documents import SourceLocation
 from orxtra.spec.files import is_generated, read_text
 from orxtra.spec.graph import Graph
 from orxtra.spec.inputs import InputSpec
-from orxtra.spec.report import SourceLocation
 from orxtra.spec.task_spec import TaskSpec
 
 

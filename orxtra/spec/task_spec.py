@@ -11,9 +11,9 @@ from pydantic import AfterValidator, BeforeValidator
 from orxtra.core.data import Json
 from orxtra.spec.agents import AgentSpec, TeamSpec
 from orxtra.spec.context import TaskTable
+from orxtra.spec.documents import SourceLocation
 from orxtra.spec.inputs import InputSpec
 from orxtra.spec.keys import REQUIRED, Declared, Key, WrittenTable, command, key, list_of, template
-from orxtra.spec.report import SourceLocation
 from orxtra.spec.template import CommandLine, Template
 from orxtra.spec.values import (
     RUN_NAMES,

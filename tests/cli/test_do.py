@@ -9,7 +9,7 @@ import tomllib
 import pytest
 
 from orxtra.service.operations.do import PREFERRED_HARNESSES
-from orxtra.spec.harnesses import harness_names
+from orxtra.spec.agents import harness_names
 from tests.support.model_server import call, end
 from tests.support.project import COMMAND
 from tests.support.terminal import invoke

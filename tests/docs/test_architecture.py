@@ -15,7 +15,7 @@ import orxtra
 from orxtra.agents.tools import toolbox
 from orxtra.core.errors import Refused
 from orxtra.engine.state import StateKey, TaskState
-from orxtra.loading import catalog, hints, schemas
+from orxtra.loading import catalog, hints, validation
 from orxtra.spec.agents import BUILT_IN_TOOLS, ToolRules
 from tests.store.sample import SAMPLES
 from tests.support.model_server import call, end
@@ -41,7 +41,7 @@ def examples(tmp_path, monkeypatch):
     monkeypatch.setattr(toolbox, "built_in_tools", lambda *rules, **options: [*tools(*rules, **options), add.add])
     for name in ("any_task", "_checks"):  # each keeps the kinds that it first saw
         monkeypatch.setattr(hints, name, getattr(hints, name).__wrapped__)
-    monkeypatch.setattr(schemas, "any_task", hints.any_task)
+    monkeypatch.setattr(validation, "any_task", hints.any_task)
 
 
 def test_a_kind_and_a_check_take_one_file_each(project, examples):
@@ -55,7 +55,7 @@ def test_a_kind_and_a_check_take_one_file_each(project, examples):
     greet = project.run().task("greet")
     assert greet.output == "HI" and [check.passed for check in greet.checks] == [True, False]
     assert "shout hi" in invoke(project, "graph", "workflow.toml").stdout
-    assert {"shout", "exists"} <= set(re.findall(r"\w+", str(schemas.json_schema("workflow"))))
+    assert {"shout", "exists"} <= set(re.findall(r"\w+", str(validation.json_schema("workflow"))))
 
     project.workflow('[[tasks]]\nname = "greet"\ndelay = "soon"\nshout = "hi"')
     with pytest.raises(Refused, match=r"workflow.toml:5: .*delay"):

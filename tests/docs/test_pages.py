@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from orxtra.loading.schemas import KINDS, json_schema
+from orxtra.loading.validation import KINDS, json_schema
 from orxtra.service.operations import files as file_operations
 from orxtra.service.operations import starter
 from orxtra.ui.cli.main import SUMMARIES, load_command

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from orxtra.spec.documents import ErrorReport
 from orxtra.spec.placeholders import NameScope, escape, parse_template
-from orxtra.spec.report import ErrorReport
 from tests.spec.test_workflows import shown
 
 NESTED = """

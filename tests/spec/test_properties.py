@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orxtra.core.errors import Refused
-from orxtra.loading.warnings import warnings
+from orxtra.loading.validation import warnings
 from orxtra.loading.workflows import load_stored, load_workflow
-from orxtra.spec.toml import Lines
+from orxtra.spec.documents import Lines
 from tests.spec.samples import FILES
 
 ODD_VALUES = [True, 0, -1, 10**30, 1.5, float("inf"), "", " ", "x", "{x}", "{item}", "a\0b", "..", "/", "y" * 300]

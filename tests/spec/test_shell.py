@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from orxtra.spec.documents import ErrorReport
 from orxtra.spec.placeholders import NameScope, parse_command
-from orxtra.spec.report import ErrorReport
 from orxtra.spec.shell_syntax import SLOT, scan
 
 AWKWARD = "a  b'; \" $(echo ran) `echo ran` * \\ {v} ) é\n$HOME"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from orxtra.spec.report import ErrorReport
+from orxtra.spec.documents import ErrorReport
 
 LATER = '\n[[tasks]]\nname = "next"  # it\'s next\ncommand = "true"\n'
 

@@ -7,8 +7,7 @@ import jsonschema
 import pytest
 
 from orxtra.core.errors import Refused
-from orxtra.loading.schemas import json_schema, load_file
-from orxtra.loading.warnings import warnings
+from orxtra.loading.validation import json_schema, load_file, warnings
 from tests.spec.samples import FILES
 
 TASK = '[[tasks]]\nname = "alpha"\ncommand = "true"\n'

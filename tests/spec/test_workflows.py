@@ -7,7 +7,7 @@ from orxtra.checks.schema import SchemaCheck
 from orxtra.checks.script import ScriptCheck
 from orxtra.checks.workflow import WorkflowCheck
 from orxtra.kinds.each import RunEach
-from orxtra.loading.schemas import load_file
+from orxtra.loading.validation import load_file
 from orxtra.spec.plan import generations, walk
 from orxtra.spec.task_spec import Isolation
 

@@ -22,8 +22,7 @@ from orxtra.engine.context import AttemptContext
 from orxtra.execution.confinement import sign_ins
 from orxtra.execution.executor import Command, ExecEnvironment, SecretFilter
 from orxtra.files.layout import Layout
-from orxtra.spec.agents import AgentSpec, ModelSpec, ToolRules, matches_any
-from orxtra.spec.harnesses import TOOL_KINDS, Harness
+from orxtra.spec.agents import TOOL_KINDS, AgentSpec, Harness, ModelSpec, ToolRules, matches_any
 
 USUAL_CONTEXT_WINDOW = 128_000  # for a program that must be told one
 

@@ -10,8 +10,7 @@ from orxtra.core.data import Json, shorten
 from orxtra.core.inbox import APPROVE, REJECT, InboxItem, ItemKind
 from orxtra.engine.context import AttemptContext
 from orxtra.engine.state import Lifetime, StateKey
-from orxtra.spec.agents import AgentSpec, matches_any
-from orxtra.spec.harnesses import TOOL_KINDS
+from orxtra.spec.agents import TOOL_KINDS, AgentSpec, matches_any
 
 Suspended = Callable[[Callable[[], Awaitable[InboxItem]]], Awaitable[InboxItem]]  # runs a wait for a person
 

@@ -25,10 +25,9 @@ from orxtra.files.git.repository import Repository
 from orxtra.loading.workflows import load_texts
 from orxtra.service.operations.session import Session, operation
 from orxtra.service.operations.starter import STARTER, create_file
-from orxtra.spec.agents import SCRIPTED, AgentSpec
+from orxtra.spec.agents import SCRIPTED, AgentSpec, Harness, harness_names, named_harness
 from orxtra.spec.config import CONFIG_FILE, find_workspace
 from orxtra.spec.files import GENERATED, read_text
-from orxtra.spec.harnesses import Harness, harness_names, named_harness
 from orxtra.spec.placeholders import escape
 from orxtra.spec.plan import Plan
 

@@ -16,10 +16,10 @@ from orxtra.engine.state import TaskState
 from orxtra.engine.tree import StoredTask, stored_tree
 from orxtra.kinds.wait_for import AwaitEvent
 from orxtra.loading.workflows import load_stored
+from orxtra.spec.documents import parse_toml
 from orxtra.spec.placeholders import escape
 from orxtra.spec.task_spec import Constraint, TaskSpec
 from orxtra.spec.template import Template
-from orxtra.spec.toml import parse_toml
 from orxtra.store.runs import RunRow
 from orxtra.store.store import Store
 

@@ -20,8 +20,8 @@ from orxtra.files.file_status import is_cache_or_internal
 from orxtra.files.git.command import GitError
 from orxtra.files.git.repository import Repository
 from orxtra.files.protect import covers_nothing
-from orxtra.loading.schemas import LoadedFile, load_file
 from orxtra.loading.subscriptions import load_subscription
+from orxtra.loading.validation import LoadedFile, load_file
 from orxtra.loading.workflows import load_workflow
 from orxtra.service.dispatch.queue import workflow_inside
 from orxtra.service.operations.preflight import period_caps

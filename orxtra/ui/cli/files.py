@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from orxtra.core.data import count
-from orxtra.loading.schemas import KINDS, json_schema
+from orxtra.loading.validation import KINDS, json_schema
 from orxtra.service.operations import files, starter
 from orxtra.ui.cli.common import Call, Commands, PlainCall, out, print_json, show_problems
 from orxtra.ui.cli.watching import until_signal
