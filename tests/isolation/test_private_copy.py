@@ -149,7 +149,7 @@ def test_any_tree_can_be_checked_out_with_no_run(project, in_git):
     old = pool.checkout.snapshot()
     project.write("a", "edited\n"), project.write("b", "new\n")
     new = pool.checkout.snapshot()
-    for tree, texts in [(new, ["edited\n", "new\n"]), (pool.trees.mix(new, old, "a".__eq__), ["committed\n", "new\n"])]:
+    for tree, texts in [(new, ["edited\n", "new\n"]), (pool.trees.mix(new, old, ["a"]), ["committed\n", "new\n"])]:
         pool.fill(copy := pool.for_trial(pool.checkout), Snapshot(tree))
         assert [(copy.folder / name).read_text() for name in "ab"] == texts
         (copy.folder / ".venv/pyvenv.cfg").unlink()

@@ -118,6 +118,7 @@ class TaskSuite:
         """Offer the results on a tree as the baseline of any task that starts from it, or merges into it."""
         if tree:
             reports = self._shared.reports
+            reports.pop((tree, self.fingerprint), None)  # so that a base which many tasks begin from is kept
             reports[tree, self.fingerprint] = _without_messages(report)
             if len(reports) > MAX_SHARED_REPORTS:
                 del reports[next(iter(reports))]
@@ -144,7 +145,7 @@ class TaskSuite:
             return None
         if not task.spec.isolate:  # a person may have mended a test before resuming it
             own = {each.path for each in task.run.table(NetChanges, task.run.id).of_task(task.row.path)}
-            base = await in_thread(files.trees.mix, work, base, own.__contains__)
+            base = await in_thread(files.trees.mix, work, base, own)
         return await in_thread(TreeChange, files.trees, base, work, files.checkout.prefix, self._is_test)
 
     def is_hidden(self, path: str) -> bool:

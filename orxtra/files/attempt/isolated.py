@@ -120,12 +120,12 @@ class IsolatedFiles(CopyFiles):
             work, now = self.work, await in_thread(copy.snapshot)
             changed = await in_thread(lambda: trees.paths(began, now) - trees.paths(work.tree, began))
             kept = (await self._enforce_on(changed, began, by, may_fail))[Ruling.KEEP]
-            await self._accept(work, await in_thread(trees.mix, work.tree, now, kept.__contains__))
+            await self._accept(work, await in_thread(trees.mix, work.tree, now, kept))
         else:
             work = self.record.work or await in_thread(copy.full_snapshot)
             changed = await in_thread(trees.paths, self.base, work.tree)
             kept = (await self._enforce_on(changed, self.base, by, may_fail))[Ruling.KEEP]
-            await self._accept(work, await in_thread(trees.mix, self.base, work.tree, kept.__contains__))
+            await self._accept(work, await in_thread(trees.mix, self.base, work.tree, kept))
 
     async def _accept(self, work: Snapshot, tree: str) -> None:
         """From now on this is the work."""
@@ -197,10 +197,10 @@ class IsolatedFiles(CopyFiles):
         self.copy.undo_head_moves()
         trees, work, now = self.trees, self.work, self.copy.full_snapshot()
         edited = trees.paths(lent.tree, now.tree)
-        work = replace(work, tree=trees.mix(work.tree, now.tree, edited.__contains__))
+        work = replace(work, tree=trees.mix(work.tree, now.tree, edited))
         if work.ignored and lent.ignored and not self.copy.too_large:  # or else a file may only seem to be gone
             own = trees.paths(lent.ignored, now.ignored or trees.empty) & trees.files(work.ignored).keys()
-            work = replace(work, ignored=trees.mix(work.ignored, now.ignored or trees.empty, own.__contains__))
+            work = replace(work, ignored=trees.mix(work.ignored, now.ignored or trees.empty, own))
             edited |= own
         return work, sorted(edited)
 

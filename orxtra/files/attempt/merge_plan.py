@@ -145,7 +145,7 @@ def _settle(plan: MergePlan, trees: Trees, layout: Layout) -> bool:
         edited = {change.path for change in unmade if not versions.is_made(top, change.reversed())}
         if not (unwritten := {each.path for each in unmade if not (each.path in edited and _is_built_on(top, each))}):
             return True
-        written = trees.mix(plan.after, plan.before, unwritten.__contains__)
+        written = trees.mix(plan.after, plan.before, unwritten)
         on_disk = trees.files(trees.of_files(top, dict(existing(top, edited))))
         now = trees.with_entries(written, dict.fromkeys(edited) | on_disk)
         # Lines that someone has built on cannot be taken out. Left as theirs, they would be missing from the commit.

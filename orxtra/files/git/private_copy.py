@@ -168,7 +168,7 @@ class PrivateCopy(Checkout):
         """Make these paths as they are in the tree. Call it right after a snapshot."""
         with self._lock:
             if paths and self._tree:
-                self._check_out(self.trees.mix(self._tree, tree, set(paths).__contains__))
+                self._check_out(self.trees.mix(self._tree, tree, paths))
 
     def undo_head_moves(self) -> None:
         """If the task has moved HEAD off its starting point, put back the files that this took away.

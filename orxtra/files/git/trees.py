@@ -279,11 +279,10 @@ class Trees:
         }
         return self.with_entries(tree, dict.fromkeys(files) | entries)
 
-    def mix(self, tree: str, other: str, only: Callable[[str], bool]) -> str:
-        """The tree with the paths that `only` accepts as they are in `other`."""
-        return self.with_entries(
-            tree, {path: new for path, (_, new) in self.entries(tree, other).items() if only(path)}
-        )
+    def mix(self, tree: str, other: str, paths: Iterable[str]) -> str:
+        """The tree with the files at these paths as they are in `other`."""
+        entries = self.entries(tree, other)
+        return self.with_entries(tree, {path: entries[path][1] for path in paths if path in entries})
 
     def replay(self, old: str, new: str, onto: str) -> str:
         """`onto`, with each file that differs between `old` and `new` as it is in `new`."""

@@ -138,7 +138,7 @@ class PushedBranch:
     async def merge(self, ours: str, theirs: str, source: str) -> Merge:
         """It has no effect unless it is given to `revise_from`."""
         (marked, *conflicts), trees = await self.merged(ours, theirs), self._trees
-        tree = await in_thread(lambda: trees.mix(marked, trees.of_commit(theirs), set(conflicts).__contains__))
+        tree = await in_thread(lambda: trees.mix(marked, trees.of_commit(theirs), conflicts))
         git = Git(self._repository.top, OWN_IDENTITY)
         commit = await in_thread(git.line, "commit-tree", tree, "-p", ours, "-p", theirs, "-m", "Unfinished merge")
         return Merge(commit, marked, ours, theirs, source, tuple(conflicts))
