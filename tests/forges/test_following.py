@@ -170,7 +170,7 @@ def test_the_users_own_commit_on_the_branch_is_never_pushed(opened, site):
 @pytest.mark.parametrize("is_group", [False, True])
 def test_a_revision_that_runs_out_of_tries_is_discarded_and_the_pull_request_is_still_followed(clone, site, is_group):
     checked = {"postchecks": {"commands": "! grep 'turn 2' work.txt"}}
-    inner = {"name": "inner", "agent": "coder", "task_prompt": "Fix it. {feedback}", **checked}
+    inner = {"name": "inner", "agent": "coder", "task_prompt": "Fix it.", **checked}
     clone.run(pull_request=FOLLOW, **{"agent": None, "task_prompt": None, "subtasks": [inner]} if is_group else checked)
     site.comment(1, "More.")
     assert [clone.resume().task("fix").reason for _ in range(2)] == ["pull_request"] * 2

@@ -6,7 +6,7 @@ import re
 import subprocess
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -18,7 +18,7 @@ from orxtra.engine.context import AttemptContext, RunContext
 from orxtra.engine.state import Lifetime, StateKey
 from orxtra.files.git.repository import Repository
 from orxtra.service.forges.api import ForgeError, Outage
-from orxtra.service.forges.forge import Account, Forge
+from orxtra.service.forges.forge import Forge, as_account
 from orxtra.service.forges.gitea import Gitea
 from orxtra.service.forges.github import GitHub
 from orxtra.service.forges.remote import Remote
@@ -55,16 +55,12 @@ def find_address(origin: str, settings: ForgeSettings | None) -> Address:
         is_there = bool(remote.hostname) and (_is_ssh_of(host, url) or _is_ssh_of(_ssh_alias(host), url))
     names = remote.path.rstrip("/").removesuffix(".git").split("/")[-2:]
     if not is_there or len(names) < 2 or not all(re.fullmatch(r"[\w.-]+", name, re.ASCII) for name in names):
-        advice = (
-            "" if settings else ": for another forge, give `kind`, `url` and `token_env` under [forge] in orxtra.toml"
-        )
-        raise ForgeError(f"the remote `origin`, at {host}, is not a repository of {url}{advice}")
+        advice = ": for another forge, give `kind`, `url` and `token_env` under [forge] in orxtra.toml"
+        raise ForgeError(f"the remote `origin`, at {host}, is not a repository of {url}{'' if settings else advice}")
     if settings:
         token, missing = os.environ.get(settings.token_env, ""), f"set {settings.token_env}"
     else:
-        token = (
-            os.environ.get("GH_TOKEN") or os.environ.get("GITHUB_TOKEN") or _printed_by("gh auth token -h github.com")
-        )
+        token = os.getenv("GH_TOKEN") or os.getenv("GITHUB_TOKEN") or _printed_by("gh auth token -h github.com")
         missing = "set GH_TOKEN or GITHUB_TOKEN, or run `gh auth login`"
     if not re.fullmatch(r"[!-~]+", token := token.strip()):
         raise ForgeError(f"there is no token for {url}: {missing}")
@@ -111,13 +107,9 @@ class Connection:
         assert self._forge
         return self._forge
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         if self._forge:
             await self._forge.api.close()
-
-    async def is_trusted(self, account: Account) -> bool:
-        """Whether a mark of ours counts in this account's text. The token may be an application's."""
-        return account.is_bot or await self.forge.may_write(account)
 
     async def require_rights(self) -> None:
         """Raise `ForgeError` if the token could not do all that the plan asks. It changes nothing on the forge."""
@@ -126,11 +118,11 @@ class Connection:
         pulls = [spec.pull_request for spec in self._specs if spec.pull_request]
         has_issues = any(spec.action.issue_label for spec in self._specs)
         if pulls or has_issues:
-            base = (await self.forge.repository())["default_branch"]
+            base = (repository := await self.forge.repository())["default_branch"]
             if pulls:
                 await self.forge.require_right("open pull requests", "/pulls", head=base, base=base, title="orxtra")
             if has_issues or any(each.follow for each in pulls):
-                await self.forge.require_writers_known()
+                await self.forge.may_write(as_account(repository["owner"]))  # not every token is told who may
                 if pulls:
                     await self.forge.require_right("comment", "/issues/0/comments", body="orxtra")
         if any(spec.pushes for spec in self._specs) and (head := self.repository.head()):
@@ -143,12 +135,9 @@ class Connection:
 async def refuse_without_access(plan: Plan, workspace: Path, *, online: bool) -> None:
     """Before a run begins. An outage refuses nothing: a task waits for its end, and the rights are checked then."""
     try:
-        connection = Connection(plan, workspace)
-        try:
+        async with aclosing(Connection(plan, workspace)) as connection:
             with suppress(Outage):
                 await connection.require_rights() if online else None
-        finally:
-            await connection.close()
     except TaskError as error:
         raise Refused(str(error)) from error
 
@@ -157,7 +146,7 @@ def connection_of(run: RunContext) -> Connection:
     """For `run.shared`."""
     connection = Connection(run.plan, run.workspace)
     run.secrets.learn({"FORGE_TOKEN": connection.token or ""})
-    run.cleanup.push_async_callback(connection.close)
+    run.cleanup.push_async_callback(connection.aclose)
     return connection
 
 

@@ -6,10 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
+from urllib.parse import quote
 
 from orxtra.core.data import Json
 from orxtra.service.forges.api import Api, ForgeError, Outage
 
+WRITING = ("write", "admin", "owner")
 GITEA_ACTIONS = -2  # the id of the account that Gitea's own CI acts as
 
 
@@ -81,9 +83,9 @@ class Forge(ABC):
             if error.status in (401, 403):
                 raise ForgeError(f"the token may not {what}: {error}") from error
 
-    async def require_writers_known(self) -> None:
-        """Raise `ForgeError` if `may_write` could not answer for this token."""
-        await self.may_write(as_account((await self.repository())["owner"]))
+    async def is_trusted(self, account: Account) -> bool:
+        """Whether a mark of ours counts in this account's text. The token may be an application's."""
+        return account.is_bot or await self.may_write(account)
 
     async def require_write_access(self) -> None:  # noqa: B027 (on GitHub a dry run of a push tells)
         """Raise `ForgeError` if the token's account may only read."""
@@ -139,6 +141,19 @@ class Forge(ABC):
     @abstractmethod
     async def log(self, failure: Failure) -> str:
         """Raises `ForgeError` if it has expired, or the token may not read it."""
+
+    async def _has_write_permission(self, account: Account) -> bool:
+        found = await self._find(f"/collaborators/{quote(account.login, safe='')}/permission")
+        return bool(found) and found["permission"] in WRITING
+
+    async def _find(self, path: str, *, absent: int = 404) -> Any:
+        """None if the forge answers with the status `absent`."""
+        try:
+            return await self.api.get(self._url + path)
+        except ForgeError as error:
+            if error.status == absent:
+                return None
+            raise
 
     @abstractmethod
     async def _line_comments(self, number: int, reviews: Sequence[Any]) -> list[Any]: ...

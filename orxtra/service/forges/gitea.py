@@ -9,9 +9,8 @@ from typing import Any
 from urllib.parse import quote
 
 from orxtra.service.forges.api import Api, ForgeError
-from orxtra.service.forges.forge import Account, Failure, Forge, Happening, Pull, as_account, as_pull, as_time
+from orxtra.service.forges.forge import WRITING, Account, Failure, Forge, Happening, Pull, as_account, as_pull, as_time
 
-WRITING = ("write", "admin", "owner")
 EVENTS: Any = {"change_title": "edited", "reopen": "reopened", "comment": "commented"}
 
 _EDIT = re.compile(r'<strong>(?P<name>.*?)</strong>.*datetime="(?P<at>[^"]+)"')
@@ -35,18 +34,10 @@ class Gitea(Forge):
             await self._require_no_readers_among_assignees()
             self._assignees_write = True
         is_assignee = account.login in {each["login"] for each in await self.api.get(f"{self._url}/assignees")}
-        if is_assignee and is_admin:
-            found = await self.api.get(f"{self._url}/collaborators/{quote(account.login, safe='')}/permission")
-            return found["permission"] in WRITING
-        return is_assignee
+        return is_assignee and (not is_admin or await self._has_write_permission(account))
 
     async def _require_no_readers_among_assignees(self) -> None:
-        try:
-            teams = await self.api.get(f"{self._url}/teams")
-        except ForgeError as error:
-            if error.status == 405:  # the repository belongs to a person
-                return
-            raise
+        teams = await self._find("/teams", absent=405) or ()  # as it is for the repository of a person
         if readers := [each["name"] for each in teams if (each["units_map"] or {}).get("repo.code") not in WRITING]:
             raise ForgeError(
                 "the token's account must be an administrator of the repository: Gitea tells nobody else which people "
@@ -80,17 +71,11 @@ class Gitea(Forge):
 
     async def latest_pull(self, branch: str, base: str) -> Pull | None:
         """The quick request gives any one of several. A `label` outlives its branch, where a `ref` does not."""
-        try:
-            found = await self.api.get(f"{self._url}/pulls/{quote(base, safe='')}/{quote(branch)}")
-        except ForgeError as error:
-            if error.status == 404:
-                return None
-            raise
+        if not (found := await self._find(f"/pulls/{quote(base, safe='')}/{quote(branch)}")):
+            return None
         if found["state"] != "open":
-            here, listed = (
-                found["head"]["repo_id"],
-                await self._list("/pulls", state="all", poster=found["user"]["login"]),
-            )
+            here, poster = found["head"]["repo_id"], found["user"]["login"]
+            listed = await self._list("/pulls", state="all", poster=poster)
             same = [each for each in listed if (each["head"]["repo_id"], each["head"]["label"]) == (here, branch)]
             found = max([found, *same], key=lambda each: each["number"])
         return as_pull(found)

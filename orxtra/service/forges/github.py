@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
-from urllib.parse import quote, urlencode, urlsplit
+from urllib.parse import urlencode, urlsplit
 
 from orxtra.service.forges.api import Api, ForgeError
 from orxtra.service.forges.forge import Account, Failure, Forge, Happening, Pull, as_account, as_pull, as_time
@@ -31,15 +31,7 @@ class GitHub(Forge):
         super().__init__(api, f"{rest}/repos/{repository}")
 
     async def may_write(self, account: Account) -> bool:
-        if not account.login or account.is_bot:
-            return False
-        try:
-            found = await self.api.get(f"{self._url}/collaborators/{quote(account.login, safe='')}/permission")
-        except ForgeError as error:
-            if error.status == 404:
-                return False
-            raise
-        return found["permission"] in ("admin", "write")
+        return bool(account.login) and not account.is_bot and await self._has_write_permission(account)
 
     async def history(self, issue: Any) -> list[Happening]:
         found = []
@@ -68,9 +60,8 @@ class GitHub(Forge):
         return as_pull(found[0]) if found else None
 
     async def open_pull(self, *, head: str, base: str, title: str, body: str, draft: bool) -> Pull:
-        return as_pull(
-            await self.api.post(f"{self._url}/pulls", head=head, base=base, title=title, body=body, draft=draft)
-        )
+        opened = await self.api.post(f"{self._url}/pulls", head=head, base=base, title=title, body=body, draft=draft)
+        return as_pull(opened)
 
     async def failures(self, commit: str) -> list[Failure]:
         """CI reports in two ways: with statuses, and with check runs, which the jobs of Actions are."""

@@ -7,7 +7,7 @@ from typing import Any
 from orxtra.core.data import Json
 from orxtra.core.states import Origin
 from orxtra.engine.context import AttemptContext
-from orxtra.service.forges.connection import Connection, connection_of, patiently
+from orxtra.service.forges.connection import connection_of, patiently
 from orxtra.service.forges.forge import Forge, Happening, as_account
 from orxtra.service.forges.wording import Mark
 from orxtra.spec.plan import walk
@@ -16,12 +16,12 @@ GAVE_UP = "gave-up"  # how the key of such a comment begins
 
 
 async def list_issues(task: AttemptContext, label: str) -> list[Json]:
-    connection, items = task.run.shared(connection_of), []
-    forge, opens_pulls = connection.forge, any(spec.pull_request for spec in walk(task.spec))
+    forge, items = task.run.shared(connection_of).forge, []
+    opens_pulls = any(spec.pull_request for spec in walk(task.spec))
 
     async def why_not(issue: Any) -> str | None:
         history = await forge.history(issue)
-        if opens_pulls and (done := await _already_done(connection, history, label, issue["number"])):
+        if opens_pulls and (done := await _already_done(forge, history, label, issue["number"])):
             task.emit("task.issue_skipped", number=issue["number"], cause=done)
             return done
         if objection := await _objection(forge, issue, history, label):
@@ -49,14 +49,14 @@ def _last_asked(history: Sequence[Happening], label: str) -> Happening | None:
     return next((it for it in reversed(history) if it.what == "labelled" and it.text.lower() == label.lower()), None)
 
 
-async def _already_done(connection: Connection, history: list[Happening], label: str, number: int) -> str | None:
+async def _already_done(forge: Forge, history: list[Happening], label: str, number: int) -> str | None:
     """A merged pull request counts until the issue is labelled or opened again, and a comment until it is labelled."""
     asked = _last_asked(history, label)
     since_asked = history[history.index(asked) :] if asked else history
     renewed = max((each.at for each in history if each is asked or each.what == "reopened"), default=0)
     for each in history:
         text, author = (each.pull.body, each.pull.author) if each.pull else (each.text, each.by)
-        if not ((mark := Mark.of(text)) and mark.issue == number and await connection.is_trusted(author)):
+        if not ((mark := Mark.of(text)) and mark.issue == number and await forge.is_trusted(author)):
             continue
         if each.pull and (each.pull.state != "merged" or each.pull.merged_at > renewed):
             return f"it has the {each.pull.state} pull request {each.pull.url}"

@@ -310,11 +310,11 @@ class ForgePublisher(Publisher):
                 self._task.warn(f"its comment on #{number} could not be made: {error}")
 
     async def _comment(self, number: int, text: str) -> None:
-        connection, mark = self._connection, Mark.of(text)
-        for each in await connection.forge.comments(number):
-            if Mark.of(each.text) == mark and await connection.is_trusted(each.author):
+        forge, mark = self._connection.forge, Mark.of(text)
+        for each in await forge.comments(number):
+            if Mark.of(each.text) == mark and await forge.is_trusted(each.author):
                 return
-        await connection.forge.comment(number, text)
+        await forge.comment(number, text)
 
     def _mark(self, key: str) -> Mark:
         return Mark(self._task.run.id, self._issue, f"{key}-{self._task.row.id}")

@@ -41,7 +41,7 @@ class Remote:
         """
         if not all(ref.startswith("refs/heads/") for ref in refs):
             return list(map((await self._list(self._url, *refs)).get, refs))
-        oldest = time.monotonic() - age
+        oldest = time.monotonic() - (age if self._branches.keys() >= set(refs) else 0)
         async with self._turn:
             if self._listed_at < oldest:
                 now = time.monotonic()
@@ -80,5 +80,6 @@ class Remote:
         except TimeoutError:
             raise Outage(f"git {args[0]} took more than {TIMEOUT // 60} minutes") from None
         except GitError as error:
+            self._listed_at = -math.inf  # the list may be the cause
             message = LOGIN_IN_URL.sub("", str(error))
             raise Outage(message) if _PASSING.search(message) else ForgeError(message) from None
