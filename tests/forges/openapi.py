@@ -1,5 +1,6 @@
 """Holds the stand-in for GitHub to GitHub's own description of its API, which `make test-forges` installs."""
 
+import gc
 import json
 import re
 from functools import cache
@@ -15,6 +16,7 @@ EMPTY = {"string": "", "integer": 1, "number": 1, "boolean": False, "array": []}
 class Description:
     def __init__(self, name):
         self._whole = json.loads((PACKAGES / f"openapi/generated/{name}.json").read_text())
+        gc.freeze()  # or every full collection would go through it
 
     def check_request(self, method, template, query, body):
         operation = self._whole["paths"][template][method.lower()]
@@ -45,7 +47,8 @@ class Description:
                 except (AssertionError, jsonschema.ValidationError) as fault:
                     faults.append(str(fault))
             raise AssertionError(f"{value} fits none of its options: {faults}")
-        jsonschema.validate(value, {key: schema[key] for key in ("type", "enum", "minItems") if key in schema})
+        simple = {key: schema[key] for key in ("type", "enum", "minItems") if key in schema}
+        jsonschema.Draft4Validator(simple).validate(value)  # `jsonschema.validate` would check the schema each time
         if isinstance(value, list):
             return [self._check(each, schema["items"], fill=fill) for each in value]
         if not isinstance(value, dict):
