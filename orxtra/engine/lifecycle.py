@@ -15,6 +15,7 @@ from orxtra.engine.state import Lifetime
 from orxtra.engine.task import FOLLOWS_FAILURE, REVISION, Result, Task, event_data
 from orxtra.engine.tree import remove_child
 from orxtra.store.runs import RunRow
+from orxtra.store.secrets import output_subject
 from orxtra.store.store import Store
 from orxtra.store.tasks import TaskRow
 
@@ -30,6 +31,14 @@ class AttemptResult(Result):
     def finish_work(self) -> None:
         """Store that the work is done, in the open transaction, so that a resume does not do it again."""
         self._task.save(phase=Phase.CHECK)
+
+    def go_back_to(self, number: int, why: str) -> None:
+        """Store the output and checks of an earlier attempt as this one's. The log says so, and why."""
+        task, earlier = self._task, self.earlier_attempts(number)[0]
+        note = f"The output and checks are those of attempt {number}, since {why}"
+        self.set_text(error=None, log="\n\n".join(filter(None, [self.last_attempt().log, note])))
+        self.set_output(task.unmasked(earlier.output, output_subject(task.row.id, number)))
+        task.save(checks=list(map(plain, earlier.checks)) or None)
 
 
 def begin_attempt(task: Task) -> None:

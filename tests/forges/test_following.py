@@ -176,7 +176,9 @@ def test_a_revision_that_runs_out_of_tries_is_discarded_and_the_pull_request_is_
     assert [clone.resume().task("fix").reason for _ in range(2)] == ["pull_request"] * 2
     [comment] = site.comments(1)
     assert "run out of tries" in comment and clone.lines(BRANCH) == ["start", "turn 1"] and len(clone.told) == 2
-    assert "its revision is given up" in clone.warnings()
+    task, diff = clone.resume().task("fix"), clone.project.cli("diff", "latest", "fix").stdout
+    assert "its revision is given up" in clone.warnings() and "+turn 1" in diff and "turn 2" not in diff
+    assert "Did turn 1." in str(task.output) and not task.error and all(check.passed for check in task.checks)
     site.comment(1, "Try the other way.")
     assert clone.resume().exit_code == 3
     assert all(text in clone.told[2] for text in ("More.", "the other way", "its edits are gone"))

@@ -28,6 +28,7 @@ from orxtra.service.forges.forge import Failure, Pull, Remark
 from orxtra.service.forges.issues import GAVE_UP, issue_of
 from orxtra.service.forges.pushing import TRACKING, Merge, PushedBranch
 from orxtra.service.forges.wording import Mark
+from orxtra.store.changes import ON_A_BRANCH, ChangeSets
 from orxtra.store.tasks import unfinished_run_with
 
 
@@ -73,7 +74,10 @@ class ForgePublisher(Publisher):
     async def publish(self) -> None:
         task = self._task
         if self._progress.attempt != task.row.attempts:
-            await patiently(task, self._publish)
+            if failure := task.state.get(LAST_FAILURE):
+                self._fall_back(failure)
+            else:
+                await patiently(task, self._publish)
         while task.row.phase is Phase.PUBLISH and self._is_following:
             if not task.run.settings.by_a_job or time.time() >= self._progress.next_look:
                 await patiently(task, self._look)
@@ -88,7 +92,8 @@ class ForgePublisher(Publisher):
             if isinstance(failure, GaveUp):
                 comment = self._giving_up("The agent says that it cannot do this:", failure.reason)
             elif isinstance(failure, ChecksFailed):
-                comment = self._giving_up(f"{out_of_tries} Its work did not pass:", ", ".join(self._checks(False)))
+                failed = ", ".join(self._checks(False))
+                comment = self._giving_up(f"{out_of_tries} Its work did not pass:", failed)
             elif not failure.final:
                 comment = self._giving_up(f"{out_of_tries} The cause is in the run's log.", "")
             else:
@@ -221,7 +226,7 @@ class ForgePublisher(Publisher):
 
     @property
     def _is_following(self) -> bool:
-        return bool(self._progress.number and self._wanted and self._wanted.follow)
+        return bool(self._progress.number and self._progress.attempt and self._wanted and self._wanted.follow)
 
     async def _look(self) -> None:
         branch, progress, pull = self._branch, self._progress, await self._require_open(revising=False)
@@ -277,17 +282,21 @@ class ForgePublisher(Publisher):
 
     async def _end_with(self, failure: LastFailure) -> NoReturn:
         """Wait until the forge has the comment, which keeps later runs from paying for the same work."""
-        task = self._task
-        await patiently(task, partial(self._tell, failure.comment))
+        await patiently(self._task, partial(self._tell, failure.comment))
         if not self._is_following:
             raise TaskError(failure.error, final=failure.final)
         await self._branch.drop_merge()
-        if self._progress.attempt != task.row.attempts:
-            with task.state.transaction():
-                task.warn(f"its revision is given up, and {self._progress.url} stays as it was: {failure.error}")
-                self._update(attempt=task.row.attempts, at=time.time())
-        task.result.set_text(error=failure.error)
         raise RevisionGivenUp
+
+    def _fall_back(self, failure: LastFailure) -> None:
+        """The task's result and changes are again those of the pull request."""
+        task, progress, changes = self._task, self._progress, self._task.run.table(ChangeSets, self._task.run.id)
+        with task.state.transaction():
+            task.warn(message := f"its revision is given up, and {progress.url} stays as it was: {failure.error}")
+            task.result.go_back_to(progress.attempt, message)
+            changes.delete_unlanded(task.row.id)
+            changes.add(task.row.id, ON_A_BRANCH, time.time(), [])  # it covers what tasks inside it left in its copy
+            self._update(attempt=task.row.attempts, at=time.time())
 
     def _giving_up(self, what: str, reason: str) -> str:
         if self._is_following:
