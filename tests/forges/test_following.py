@@ -134,7 +134,8 @@ def test_commits_that_others_add_are_built_on_and_checked_with_the_revision(clon
     clone.agent(f"cat before.txt; {clone.pushing(BRANCH, 'echo during > during.txt')}; {ADD_A_LINE}")
     site.comment(1, "More.")
     assert clone.resume().exit_code == 3
-    assert site.git("log", "--format=%s", f"main..{BRANCH}").splitlines() == ["Fix it", "By another", "By another"]
+    subjects = site.git("log", "--format=%s", f"main..{BRANCH}").splitlines()
+    assert subjects == ["Revise: Fix it", "By another", "By another"]
     assert "before" in site.comments(1)[0] and "during.txt" in (clone.side / "checked").read_text()
     assert len(clone.told) == 2
 
@@ -241,10 +242,9 @@ def test_wait_stays_until_the_end(clone, site, monkeypatch):
 
 
 @on_github
-def test_a_worker_comes_back_to_look_when_that_is_due(clone, site, monkeypatch):
+def test_a_worker_comes_back_to_look_when_that_is_due(clone, site):
     project = clone.project
     clone.task(pull_request=FOLLOW)
-    monkeypatch.setattr(following, "PAUSES", [10**10])
     project.cli("schedules", "add", "nightly", "workflow.toml", "--every", "24h")
     project.operate(lambda session: session.store.db.execute("UPDATE schedules SET due = 0"))
     project.cli("worker", "--drain")
@@ -252,8 +252,9 @@ def test_a_worker_comes_back_to_look_when_that_is_due(clone, site, monkeypatch):
     assert due and len(site.pulls()) == 1
     assert project.operate(lambda session: Schedules(session.store.db).ready(due + 86400))
     site.merge(1)
-    for pause, state in ((10**10, "waiting"), (0.001, "completed")):  # first another of its waits wakes it
-        monkeypatch.setattr(following, "PAUSES", [pause])
+    for looked, state in ((due + 3600, "waiting"), (0, "completed")):  # first another of its waits wakes it
+        sql = f"UPDATE task_state SET value = json_set(value, '$.looked', {looked}) WHERE key = 'forge.pull_request'"
+        project.operate(lambda session, sql=sql: session.store.db.execute(sql))
         project.operate(lambda session: Jobs(session.store.db).update(1, due=0))
         project.cli("worker", "--drain")
         assert project.cli("status", "latest", "--json").json["state"] == state
