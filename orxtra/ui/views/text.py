@@ -22,7 +22,7 @@ _LINE = re.compile("^.*", re.MULTILINE)
 _CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 # Any other code stays in the text, and is later shown spelt out.
-CONTROL = re.compile(r"([\r\n\x08]|\x1b\[[0-9;]{0,40}[mKAG]|\x1b\[\?25[hl]|\x1b\(B)")
+TERMINAL_CODE = re.compile(r"([\r\n\x08]|\x1b\[[0-9;]{0,40}[mKAG]|\x1b\[\?25[hl]|\x1b\(B)")
 OVERWRITING = re.compile(r"\r(?!\n)|\x08|\x1b\[[0-9;]*[AG]|\x1b\[\?25[hl]|\x1b\(B")
 RESETS = ("\x1b[m", "\x1b[0m", "\x1b[00m")
 SCREEN_ROWS, MAX_COLUMN, MAX_STYLE_CODES = 100, 1000, 6
@@ -198,7 +198,7 @@ class _Terminal:
         self._codes: deque[str] = deque(maxlen=MAX_STYLE_CODES)
 
     def lines(self, text: str) -> Iterator[str]:
-        for place, piece in enumerate(CONTROL.split(text)):
+        for place, piece in enumerate(TERMINAL_CODE.split(text)):
             if place % 2:
                 self._obey(piece)
             elif piece:
