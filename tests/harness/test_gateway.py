@@ -94,6 +94,7 @@ def test_the_bytes_of_a_reply_and_the_headers_of_a_request_pass_unchanged(model)
         ({"path": "/v1/messages"}, 404),
         ({"model": None}, 400),
         ({"tools": "all"}, 400),
+        ({"input": ["text"], "audio": True}, 400),
     ],
 )
 def test_other_tokens_paths_and_shapes_reach_no_provider(model, fields, status):

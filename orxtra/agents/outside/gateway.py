@@ -267,7 +267,7 @@ class Gateway:
 
     def _note_refusal(self, bounded: BoundedRequest, why: str | None) -> None:
         """A side request has no tools, or another model. It counts only for a program that has sent no other kind."""
-        if (rank := (bounded.model is self._model, bool(prices.offered_tools(bounded.body)))) >= self._refusal_rank:
+        if (rank := (bounded.model is self._model, bounded.has_tools)) >= self._refusal_rank:
             self.refusal, self._refusal_rank = why, rank
 
     def _count_broken_reply(self, model: ModelSpec, fault: Fault | None) -> None:

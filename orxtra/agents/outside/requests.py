@@ -42,6 +42,7 @@ class BoundedRequest:
     body: dict[str, Json]
     content: bytes
     worst: Spending
+    has_tools: bool  # unlike most side requests
     unpriced_part: str | None  # what makes its cost unknown, if anything does
 
 
@@ -69,7 +70,8 @@ class RequestBounds:
             unpriced = f"`{found[0].decode()}`"
         elif not unpriced and outside and not window and worst.known_cost:
             unpriced = f"{outside}, which may bring in stored input: give the model a context_window"
-        return BoundedRequest(model, body, content, worst + Spending(unpriced=bool(unpriced)), unpriced)
+        worst += Spending(unpriced=bool(unpriced))
+        return BoundedRequest(model, body, content, worst, bool(prices.offered_tools(body)), unpriced)
 
     def note_count(self, request: BoundedRequest, tokens: Tokens) -> None:
         self._counted.appendleft((request.body, tokens.input))

@@ -189,13 +189,10 @@ class Job:
         return argument
 
     def _masked(self, result: Json | ScriptVerdict) -> Json | ScriptVerdict:
+        secrets = self._secrets
         if isinstance(result, ScriptVerdict):
-            return replace(
-                result, message=self._secrets.mask(result.message), details=self._secrets.mask_data(result.details)
-            )
-        return (
-            CutText(self._secrets.mask(result)) if isinstance(result, CutText) else self._secrets.with_stand_ins(result)
-        )
+            return replace(result, message=secrets.mask(result.message), details=secrets.mask_data(result.details))
+        return CutText(secrets.mask(result)) if isinstance(result, CutText) else secrets.with_stand_ins(result)
 
     async def _checkpoint(self, data: Json) -> None:
         if self._secrets.mask_data(data) != data:
