@@ -55,7 +55,8 @@ def test_a_request_ends_as_a_proved_commit_that_can_be_revised(project, orxtra, 
     assert project.git("status", "--porcelain") == ""
 
     orxtra("revise", branch, "--note", "Add a note.")
-    assert project.git("log", "--format=%s", branch).splitlines() == [AWKWARD.splitlines()[0]] * 2 + ["Start"]
+    subject = AWKWARD.splitlines()[0]
+    assert project.git("log", "--format=%s", branch).splitlines() == [f"Revise: {subject}", subject, "Start"]
     assert project.git("diff", "--name-only", "HEAD", branch).split() == ["NEWS", "lib/numbers_.py", "test_odd.py"]
     orxtra("resume", "latest", "--reload")
     assert saved(project, orxtra, text=AWKWARD)[0]["tasks"][0]["branch"] == f"{branch}-2"
