@@ -89,6 +89,6 @@ def test_a_revision_adds_a_commit_and_a_branch_names_its_task(project, orxtra, k
     assert "no task has committed to a branch 'latest'" in orxtra("revise", "latest", "--note", "x", expect=2).stderr
     orxtra("revise", *target, "--note", "Again.")
     tip = "fix/b" if keys else "HEAD"
-    assert project.git("log", "--format=%s", tip, "--", "b").split("\n")[:2] == ["Fix b", "Fix b"]
+    assert project.git("log", "--format=%s", tip, "--", "b").split("\n")[:2] == ["Revise: Fix b", "Fix b"]
     assert project.git("show", f"{tip}:b").split() == ["1", "2"]
     assert "+1\n+2\n" in orxtra("diff", "latest", "fix[1]").stdout

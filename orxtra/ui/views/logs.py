@@ -26,12 +26,16 @@ class AttemptLog(NamedTuple):
     reviews: list[Exchange]
 
 
-def attempt_logs(log: TaskLog) -> list[AttemptLog]:
-    attempts = {attempt.number: AttemptLog(attempt.number, attempt, [], []) for attempt in log.attempts}
+def attempt_logs(log: TaskLog) -> Iterator[AttemptLog]:
+    """Oldest first. Each attempt is read as it is needed, since their outputs may be large."""
+    talks: dict[int, AttemptLog] = {}
     for exchange in log.conversations:
-        during = attempts.setdefault(exchange.attempt, AttemptLog(exchange.attempt, None, [], []))
+        during = talks.setdefault(exchange.attempt, AttemptLog(exchange.attempt, None, [], []))
         (during.reviews if exchange.role == "reviewer" else during.work).append(exchange)
-    return [attempts[number] for number in sorted(attempts)]
+    for attempt in log.attempts:
+        yield from (talks.pop(number) for number in sorted(talks) if number < attempt.number)
+        yield talks.pop(attempt.number, AttemptLog(attempt.number, None, [], []))._replace(attempt=attempt)
+    yield from (talks[number] for number in sorted(talks))
 
 
 def logs(tasks: Iterable[TaskLog]) -> Iterator[Line]:
@@ -70,7 +74,9 @@ def _attempt(task: TaskLog, log: AttemptLog) -> Iterator[Line]:
     if attempt:
         yield from _section(log_heading(task.kind), attempt.log)
         yield from _section("output", as_text(attempt.output))
-        yield from [[("    changes", "cyan")], *patch_lines(attempt.diff, "    ")] if attempt.diff else ()
+        if attempt.diff:
+            yield [("    changes", "cyan")]
+            yield from patch_lines(attempt.diff, "    ")
     yield from _conversations(reviews)
     if attempt:
         for check in attempt.checks:
