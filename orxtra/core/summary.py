@@ -1,5 +1,6 @@
 """The summary of a run: what `--json` prints and the Python API returns. Fields are added, never renamed or removed."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from orxtra.core.data import Json, count, plain
@@ -75,6 +76,7 @@ class TaskSummary:
     worker: str | None = None
     checks: list[CheckSummary] = field(default_factory=list)
     evidence: Evidence | None = None  # what its tests checks show
+    is_try: bool = False  # of its parent, a `best_of`
     standing: Standing | None = None  # of a try that has been compared with the others
     cached: bool = False  # it was given the result of an earlier run
     commit: str | None = None  # the id of the commit that it made
@@ -93,6 +95,18 @@ class TaskSummary:
         return self.state is State.SKIPPED and bool(
             self.attempts and (self.checks or self.changed_files or self.commit)
         )
+
+
+def without_tries(tasks: Iterable[TaskSummary]) -> list[TaskSummary]:
+    """Leave out the tries and all inside them: for counting, a `best_of` is one task."""
+    kept: list[TaskSummary] = []
+    left_out: set[str] = set()
+    for task in tasks:  # parents come before their children
+        if task.is_try or task.parent in left_out:
+            left_out.add(task.path)
+        else:
+            kept.append(task)
+    return kept
 
 
 @dataclass(frozen=True, kw_only=True)

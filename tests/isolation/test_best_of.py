@@ -1,6 +1,7 @@
 """`best_of`: several tries, of which exactly one lands."""
 
 import shutil
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -11,6 +12,7 @@ from orxtra.core.money import Tokens
 from orxtra.kinds.best_of import outcomes_in, score
 from orxtra.loading.workflows import load_workflow
 from orxtra.service.operations import summaries
+from orxtra.ui.views.tree import Tree
 from tests.isolation.looking import leftovers
 from tests.support.crashing import STRIDE, crashes, see_through
 from tests.support.model_server import Answer, call, calls, end
@@ -82,7 +84,8 @@ def test_the_try_that_passes_most_tests_lands_and_then_the_smaller(project, mode
     table = [" ".join(line.split()) for line in invoke(project, "status", "latest", "--all").stdout.splitlines()]
     assert table[1].startswith("✓ fix passed 2") and table[2].startswith("- fix/half not chosen")
     assert table[4].startswith("✓ fix/whole chosen") and "passes 4 of the tries' 4 new tests" in table[4]
-    assert "not chosen" in report(project)
+    assert table[5].startswith("- fix/wrong ruled out") and any(line.startswith("- wrong ruled out") for line in table)
+    assert any("completed: 1 task, 1 commit" in line for line in table) and "not chosen" in report(project)
     assert "+++ b/tests/test_half.txt" in invoke(project, "diff", "latest", "fix/half").stdout
     assert "test_half" not in invoke(project, "diff", "latest").stdout + invoke(project, "diff", "latest", "fix").stdout
 
@@ -151,6 +154,32 @@ def test_a_person_picks_even_in_another_clone(project, model, new_project):
     shutil.copy(project.folder / ".orxtra/state.db", clone.folder / ".orxtra")
     clone.answer(item, "two")
     assert clone.resume(as_is=True).state == "completed" and clone.lines("words") == ["old", "1", "2"]
+
+
+def test_a_try_is_ruled_out_as_soon_as_another_has_passed(project, model):
+    def watch(event):
+        if (event.type, event.task) == ("task.completed", "fix/right"):
+            seen.append(invoke(project, "status", "latest").stdout)
+
+    seen = []
+    agent(model, "wrong", "touch bad"), agent(model, "right", "touch good"), agent(model, "late", "true")
+    project.workflow(TASK + NOT_BAD + IN_TURN + 'best_of = ["wrong", "right", "late"]\npostchecks.ask = "Good?"')
+    [review] = project.run(on_event=watch).inbox
+    assert "- wrong ruled out" in " ".join(seen[0].split()) and "✗" not in seen[0]
+    assert "completed: 1 skipped;" in invoke(project, "inbox", "drop", review.id, "--resume").stderr
+
+
+def test_the_live_tree_rules_out_a_failed_try_and_the_command_is_named_once(project, model):
+    agent(model, "idle", "true"), agent(model, "coder", "echo 'def test_new(): import new' > test_new.py; touch new.py")
+    project.write("test_old.py", "def test_old(): pass\n"), project.write("pytest.ini", "[pytest]\n")
+    project.commit_all()
+    project.workflow(TASK + 'best_of = ["idle", "coder"]\npostchecks.tests = { prove = true }')
+    events = []
+    tree = Tree(replace(project.run(on_event=events.append), tasks=[]))
+    for event in events:
+        tree.take(event)
+    assert [node.look.word for node in tree.nodes.values()] == ["completed", "ruled out", "completed"]
+    assert [event.task for event in project.events("check.tests_found")] == ["fix"]
 
 
 def test_a_loser_that_wants_money_or_disputes_asks_nothing(project, model):

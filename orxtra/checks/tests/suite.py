@@ -173,7 +173,8 @@ class TaskSuite:
             command = await task.run.executor.apply(task.processes.environment(), find_command)
             with task.state.transaction():
                 task.state[limits.FOUND_COMMAND] = command
-                task.emit("check.tests_found", command=command)
+                if not (task.parent and task.parent.state.get(limits.FOUND_COMMAND) == command):  # say it only once
+                    task.emit("check.tests_found", command=command)
 
     def _command(self) -> Command:
         return self._named_command() or Command(argv=["bash", "-c", self._task.state.get(limits.FOUND_COMMAND) or ""])

@@ -22,7 +22,7 @@ def check_address(address: str) -> None:
     """Raise `Refused` for a `--cluster` that could never work. It contacts nothing."""
     parse_address(address)
     if not find_spec("distributed"):
-        raise Refused("--cluster needs Dask: install orxtra with its `cluster` extra, as in `pip install '.[cluster]'`")
+        raise Refused("--cluster needs the `cluster` extra: in orxtra's clone, run pipx install --force '.[cluster]'")
 
 
 async def connect(

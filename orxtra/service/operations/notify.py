@@ -13,7 +13,7 @@ from orxtra.core.events import run_principal
 from orxtra.core.inbox import APPROVE, InboxItem, ItemKind
 from orxtra.core.money import dollars
 from orxtra.core.states import Reason, RunState
-from orxtra.core.summary import RunSummary
+from orxtra.core.summary import RunSummary, TaskSummary, without_tries
 from orxtra.execution.capture import Transcript
 from orxtra.execution.executor import Command, ExecEnvironment
 from orxtra.execution.local import LocalExecutor
@@ -115,9 +115,8 @@ def _message(session: Session, run: RunSummary) -> Iterator[str]:
     awaited = "you" if items else next((WAITS[task.reason] for task in run.tasks if task.reason in WAITS), "you")
     yield _one_line(f"{run.workflow} {run.state if run.state.ended else f'waits for {awaited}'}")
 
-    parents = {task.parent for task in run.tasks}
-    leaves = [task for task in run.tasks if task.path not in parents]
-    counts = Counter("failed" if task.state.failed else task.state if task.state.ended else "to do" for task in leaves)
+    leaves, counted = _leaves(run.tasks), _leaves(without_tries(run.tasks))
+    counts = Counter("failed" if task.state.failed else task.state if task.state.ended else "to do" for task in counted)
     cost = "Its cost is unknown." if run.cost_usd is None else f"It has cost {dollars(run.cost_usd)}."
     yield f"Tasks: {', '.join(f'{number:,} {word}' for word, number in counts.items())}. {cost}"
 
@@ -177,3 +176,8 @@ async def _send(session: Session, row: RunRow, settings: Notify, message: str) -
         await asyncio.gather(*sending)
     finally:
         await executor.close()
+
+
+def _leaves(tasks: list[TaskSummary]) -> list[TaskSummary]:
+    parents = {task.parent for task in tasks}
+    return [task for task in tasks if task.path not in parents]

@@ -202,7 +202,11 @@ def _tasks_of(store: Store, run: RunRow, brief: bool) -> Iterator[TaskSummary]:
     now = time.time() if run.state is RunState.RUNNING else None
 
     def inside(parent: sqlite3.Row) -> Iterator[TaskSummary]:
-        for row in children.get(parent["id"], ()):
+        rows, has_tries = children.get(parent["id"], ()), parent["kind"] == "best_of"
+        # Once one try has passed, the failure of another no longer matters, even if the rest are still at work.
+        has_passed = has_tries and not State(parent["state"]).failed and State.COMPLETED in (it["state"] for it in rows)
+        for row in rows:
+            is_try = has_tries and row["origin"] == Origin.PLAN
             task_id, state, checks = row["id"], State(row["state"]), as_checks(row["checks"])
             until = row["ended"] if state.ended else now
             rounds = [row["earlier_seconds"], until - row["started"] if until and row["started"] else None]
@@ -222,12 +226,13 @@ def _tasks_of(store: Store, run: RunRow, brief: bool) -> Iterator[TaskSummary]:
                 output=from_json(row["output"]),
                 output_cut=bool(row["cut"]),
                 error=row["error"],
-                allowed_failure=bool(row["tolerated"]),
+                allowed_failure=bool(row["tolerated"]) or (is_try and has_passed and state.failed),
                 cost_usd=spent.get(task_id, NOTHING_SPENT).cost_usd,
                 duration_ms=None if rounds == [None, None] else round(1000 * sum(filter(None, rounds))),
                 worker=row["worker"],
                 checks=checks,
                 evidence=evidence_in(check.details for check in checks),
+                is_try=is_try,
                 standing=Standing(**standings[task_id]) if task_id in standings else None,
                 cached=task_id in cached,
                 commit=commits.get(task_id),

@@ -31,7 +31,7 @@ Name = Annotated[str, typer.Argument(metavar="NAME", help="The schedule's name."
 
 LEVEL_STYLES = {"debug": "dim", "warning": "bold yellow", "error": "bold red"}
 
-NO_EXTRA = "the server needs the extra orxtra[server]: in orxtra's checkout, run pip install '.[server]'"
+NO_EXTRA = "the server needs the extra orxtra[server]: in orxtra's checkout, run pipx install --force '.[server]'"
 IN_THE_CLEAR = "other machines can reach this address, and tokens travel to it unencrypted: put a TLS proxy in front"
 
 

@@ -95,12 +95,11 @@ def _change(node: Node, asked: InboxItem | None) -> ChangeRow:
 
 def _tries(node: Node) -> Iterator[ChangeRow]:
     """The rows that follow that of a `best_of`."""
-    tries = [it for it in node.children if node.task.kind == "best_of" and it.task.kind == "agent"]
+    tries = [it for it in node.children if it.task.is_try]
     chosen = next((each for each in tries if each.task.standing and each.task.standing.chosen), None)
     for each in tries:
         row, standing = _change(each, None), each.task.standing
         verdict = CHOSEN if each is chosen else LOST.get(each.task.state, row.verdict) if chosen else row.verdict
-        verdict = verdict._replace(word="failed") if each.task.state.failed else verdict  # nobody has "allowed" it
         yield replace(row, verdict=verdict, evidence=(standing and standing.in_words()) or row.evidence, is_try=True)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from orxtra.core.states import Reason, RunState, State
-from orxtra.core.summary import RunHeading, RunSummary, TaskSummary
+from orxtra.core.summary import RunHeading, RunSummary, TaskSummary, without_tries
 from orxtra.ui.views.text import Span
 
 
@@ -32,8 +32,10 @@ TASK_LOOKS = {
 CACHED = Look("✓", "cached", "green")
 STOPPED = Look("○", "stopped", "yellow")
 ALLOWED_TO_FAIL = Look("✗", "allowed to fail", "magenta")
+RULED_OUT = Look("-", "ruled out", "dim")  # a try that did not pass, where another did
 MERGING = Look(AT_WORK, "merging", "cyan")
-STATE_WORDS = sorted({look.word for look in (*TASK_LOOKS.values(), CACHED, STOPPED, ALLOWED_TO_FAIL, MERGING)})
+LOOKS = (*TASK_LOOKS.values(), CACHED, STOPPED, ALLOWED_TO_FAIL, RULED_OUT, MERGING)
+STATE_WORDS = sorted({look.word for look in LOOKS})
 URGENCY = ("red", "yellow", "cyan", "magenta", "dim", "green")  # by style: what a person wants to see first
 
 RUN_STYLES = {
@@ -62,8 +64,10 @@ WAITS_FOR = {
 
 def look_of(task: TaskSummary, run: RunState) -> Look:
     """A group whose children are at work is shown as active. In a run that has no owner, no task is."""
-    if task.cached or (task.allowed_failure and task.state.failed):
-        return CACHED if task.cached else ALLOWED_TO_FAIL
+    if task.cached:
+        return CACHED
+    if task.allowed_failure and task.state.failed:
+        return RULED_OUT if task.is_try else ALLOWED_TO_FAIL
     found = MERGING if task.merging else TASK_LOOKS[State.ACTIVE if task.reason == Reason.CHILD else task.state]
     if found.sign != AT_WORK or run == RunState.RUNNING:
         return found
@@ -78,6 +82,7 @@ def state_counts(run: RunSummary) -> list[tuple[Look, int]]:
 
 def without_parents(tasks: Sequence[TaskSummary]) -> list[TaskSummary]:
     """Return the tasks to count. A parent is left out, unless it failed for a reason of its own."""
+    tasks = without_tries(tasks)
     children = [task for task in tasks if not task.path.rpartition("/")[2].startswith("check:")]
     parents, with_failures = {task.parent for task in children}, {task.parent for task in tasks if task.state.failed}
     return [

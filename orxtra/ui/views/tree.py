@@ -107,6 +107,8 @@ class Tree:
             node.update(worker=data["worker"])
         elif event.type == "task.cached":
             node.update(cached=True)
+        elif event.type == "task.chosen":
+            _rule_out_failed_tries(node)
         elif event.type == "task.committed":
             node.update(commit=data["commit"], branch=data.get("branch"))
         elif event.type == "task.pull_request":
@@ -152,6 +154,11 @@ def _change(node: Node, state: State, event: Event) -> None:
         merging=task.merging and state == State.POSTCHECKING,
         **({"commit": None, "branch": None, "cached": False} if state == State.CREATED else {}),
     )
+
+
+def _rule_out_failed_tries(node: Node) -> None:
+    for each in list(node.failed):
+        each.update(is_try=True, allowed_failure=True)
 
 
 def _add_cost(node: Node, cost: float | None) -> None:
