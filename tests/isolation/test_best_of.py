@@ -164,7 +164,9 @@ def test_a_try_is_ruled_out_as_soon_as_another_has_passed(project, model):
     seen = []
     agent(model, "wrong", "touch bad"), agent(model, "right", "touch good"), agent(model, "late", "true")
     project.workflow(TASK + NOT_BAD + IN_TURN + 'best_of = ["wrong", "right", "late"]\npostchecks.ask = "Good?"')
+    project.write("orxtra.toml", '[notify]\ncommand = "cat > told.log"\n')
     [review] = project.run(on_event=watch).inbox
+    assert "Tasks: 1 to do." in project.read("told.log")
     assert "- wrong ruled out" in " ".join(seen[0].split()) and "✗" not in seen[0]
     assert "completed: 1 skipped;" in invoke(project, "inbox", "drop", review.id, "--resume").stderr
 

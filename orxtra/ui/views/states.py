@@ -34,8 +34,7 @@ STOPPED = Look("○", "stopped", "yellow")
 ALLOWED_TO_FAIL = Look("✗", "allowed to fail", "magenta")
 RULED_OUT = Look("-", "ruled out", "dim")  # a try that did not pass, where another did
 MERGING = Look(AT_WORK, "merging", "cyan")
-LOOKS = (*TASK_LOOKS.values(), CACHED, STOPPED, ALLOWED_TO_FAIL, RULED_OUT, MERGING)
-STATE_WORDS = sorted({look.word for look in LOOKS})
+STATE_WORDS = sorted({look.word for look in (*TASK_LOOKS.values(), CACHED, STOPPED, ALLOWED_TO_FAIL, MERGING)})
 URGENCY = ("red", "yellow", "cyan", "magenta", "dim", "green")  # by style: what a person wants to see first
 
 RUN_STYLES = {
