@@ -105,6 +105,9 @@ def test_each_change_arrives_once_and_nothing_of_the_users_is_lost(project, resu
         assert victim.exitcode in (0, -signal.SIGKILL)
         act(project, dice.choice(USER_STEPS + WHILE_NOTHING_RUNS), f"user-after-{life}")
     summary = see_through(project)
+    if not project.git("ls-files", "shared*"):  # `commit -a` took half of the rename, so do as the error then says
+        project.git("add", "shared-moved"), project.git("commit", "-m", "mine")
+        summary = see_through(project)
 
     assert summary.state == "completed", [task.error for task in summary.tasks]
     [shared] = [file.name for file in project.folder.glob("*shared*")]
