@@ -16,11 +16,6 @@ from orxtra.files.file_status import delete_path
 from orxtra.store.store import STATE_FOLDER, make_state_folder
 
 TRASH = ".deleted."
-# Several copies at a time, and older trash too. A task may have left folders that cannot be written to.
-EMPTY_TRASH = f"""
-echo {TRASH}*/* | xargs -n 1 -P 4 rm -rf
-rm -rf {TRASH}* || {{ chmod -R u+rwX {TRASH}*; rm -rf {TRASH}*; }}
-"""
 SECONDS_TO_DELETE = 1.0
 OWNER = "workspace"  # a file among a run's copies, which holds the path of their workspace
 
@@ -112,7 +107,7 @@ def delete_copies(*paths: Path) -> None:
         for number, path in enumerate(paths):
             path.rename(f"{trash}/{number}")
         remover = subprocess.Popen(
-            ["/bin/sh", "-c", EMPTY_TRASH],
+            ["/bin/sh", "-c", f"rm -rf {TRASH}* || {{ chmod -R u+rwX {TRASH}*; rm -rf {TRASH}*; }}"],  # older ones too
             cwd=_all_homes(),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
