@@ -63,7 +63,7 @@ build/runners/installed:
 
 test-forges: .venv/has-everything build/forges/installed
 	@command -v $${GITEA:-gitea} >/dev/null || { echo "This needs gitea on the PATH, or its path in GITEA."; exit 1; }
-	$(BIN)/pytest --timeout 3600 -m forges --quiet tests/forges $(ARGS)
+	$(BIN)/pytest --timeout 3600 -m forges --numprocesses 4 --quiet tests/forges $(ARGS)
 
 build/forges/installed:
 	npm install --prefix $(@D) --ignore-scripts --no-audit --no-fund @octokit/openapi@24 @octokit/graphql-schema@16

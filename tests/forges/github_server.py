@@ -63,6 +63,7 @@ class GitHubSite:
         self.origin = f"{self.url}/acme/shop.git"
         self.requests, self.faults, self.forbidden = [], [], set()
         self.interfere = lambda method, path, answer: answer()
+        self.mergeable = None  # it has yet to find out
         self._clock = int(time.time())
 
     def close(self):
@@ -281,7 +282,7 @@ class GitHubSite:
 
     @route("GET", "/pulls/{pull_number}")
     def _pull(self, number):
-        return 200, self._as_pull(self._issues[number]) | {"mergeable": None}  # it has yet to find out
+        return 200, self._as_pull(self._issues[number]) | {"mergeable": self.mergeable}
 
     @route("GET", "/pulls/{pull_number}/reviews")
     def _reviews(self, number, **_):

@@ -14,6 +14,12 @@ grep -q Mind "$SIDE/told$TURN" && ! grep -q both "$SIDE/told$TURN" && echo "BLOC
 grep -q ours work.txt || echo ours >> work.txt
 sed -i '/^[<=>]/d' work.txt; echo Done.
 """
+SHARES = 8  # most of the time goes in waiting for Gitea
+EVERY_COMMIT = [
+    pytest.param(name, {"stride": 1, "share": share, "shares": SHARES}, marks=pytest.mark.forges, id=f"{name}-{share}")
+    for name in ("api.github.com", "gitea")
+    for share in range(SHARES)
+]
 
 
 def review(clone):
@@ -28,12 +34,8 @@ def review(clone):
 
 
 @pytest.mark.timeout(3600)
-@pytest.mark.parametrize(
-    ("new_site", "stride"),
-    [("github", 50), *(pytest.param(name, 1, marks=pytest.mark.forges) for name in ("api.github.com", "gitea"))],
-    indirect=["new_site"],
-)
-def test_a_kill_repeats_nothing(new_site, new_project, monkeypatch, tmp_path, stride):
+@pytest.mark.parametrize(("new_site", "which"), [("github", {"stride": 50}), *EVERY_COMMIT], indirect=["new_site"])
+def test_a_kill_repeats_nothing(new_site, new_project, monkeypatch, tmp_path, which):
     clones, over = [], threading.Event()
 
     def make(name):
@@ -52,7 +54,7 @@ def test_a_kill_repeats_nothing(new_site, new_project, monkeypatch, tmp_path, st
 
     threading.Thread(target=reviewer, daemon=True).start()
     try:
-        for project in crashes(make, stride=stride, drive=follow_to_the_end):
+        for project in crashes(make, drive=follow_to_the_end, **which):
             summary, clone, site = follow_to_the_end(project), clones[-1], clones[-1].site
             assert (summary.task("fix[0]").state, summary.task("fix[0]").attempts) == ("completed", 3), project.folder
             assert [pull["labels"] for pull in site.pulls()] == [["bot"]]

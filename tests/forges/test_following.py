@@ -111,6 +111,16 @@ def test_a_conflict_with_the_base_is_resolved_in_one_merge_that_has_no_markers(c
     site.merge(1)
 
 
+@on("github")
+def test_a_conflict_that_the_forge_has_yet_to_notice_shares_a_comments_revision(opened, site):
+    site.mergeable = True
+    opened.push("main", "echo theirs >> work.txt")
+    site.comment(1, "More.")
+    opened.agent("sed -i '/^[<=>]/d' work.txt; echo Resolved.")
+    assert opened.resume().task("fix").attempts == 2
+    assert "More." in opened.told[1] and "conflicts in: work.txt" in opened.told[1]
+
+
 @on_github
 def test_a_conflict_in_the_tests_is_judged_by_the_bases_tests_and_must_keep_the_proof(clone, site):
     def adding(name, claim):

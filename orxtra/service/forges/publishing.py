@@ -251,8 +251,11 @@ class ForgePublisher(Publisher):
         said = [it for it in await forge.remarks(pull.number) if it.key not in met and not Mark.of(it.text)]
         writers = {author for author in {each.author for each in said} if await forge.may_write(author)}
         remarks = [each for each in said if each.author in writers and each.text.strip()]
-        conflicts = [] if pull.mergeable else (await self._branch.merged(head, base_tip))[1:]
-        return following.causes_of(head, remarks, await forge.failures(head), conflicts)
+        failures = await forge.failures(head)
+        # `mergeable` lags behind the base. Before a revision git is asked, so that a conflict needs no second one.
+        ask_git = remarks or failures or not pull.mergeable
+        conflicts = (await self._branch.merged(head, base_tip))[1:] if ask_git else []
+        return following.causes_of(head, remarks, failures, conflicts)
 
     async def _note_of(self, cause: Remark | Failure) -> str:
         if isinstance(cause, Remark):
