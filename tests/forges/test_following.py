@@ -11,6 +11,7 @@ from tests.forges.clone import ADD_A_LINE, EACH_ISSUE, FOLLOW, Clone
 from tests.forges.conftest import everywhere, on, on_both, on_gitea, on_github
 from tests.forges.gitea_server import GiteaSite
 from tests.support.model_server import call, end
+from tests.support.project import eventually
 
 BRANCH = "agent/fix"
 
@@ -202,7 +203,8 @@ def test_a_revision_that_runs_out_of_tries_is_discarded_and_the_pull_request_is_
 def test_a_conflict_that_was_given_up_comes_back_with_the_next_comment(opened, site):
     opened.push("main", "echo theirs >> work.txt")
     opened.agent("[ $TURN = 2 ] && echo 'BLOCKED: which is right?' && exit; sed -i '/^[<=>]/d' work.txt; echo Done.")
-    assert opened.resume().exit_code == 3 and "which is right?" in site.comments(1)[0]
+    eventually(lambda: opened.resume().exit_code == 3 and site.comments(1))  # Gitea is slow to notice a conflict
+    assert "which is right?" in site.comments(1)[0]
     assert opened.project.git("rev-parse", BRANCH).strip() == site.git("rev-parse", BRANCH)
     site.comment(1, "Keep both.")
     assert opened.resume().exit_code == 3 and opened.lines(BRANCH) == ["start", "turn 1", "theirs"]
