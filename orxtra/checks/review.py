@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal, TypeAlias, get_args
 
 from orxtra.agents.builtin.briefing import sections
-from orxtra.agents.builtin.hooks import NO_AGENT_HOOKS, AgentHooks
 from orxtra.agents.builtin.loop import Ending, consult
 from orxtra.agents.tools.talking import notes
 from orxtra.core.data import Json, as_text, find_json, shorten
@@ -66,9 +65,9 @@ class AgentCheck(CheckKind):
     def name(self) -> str:
         return self.agent.name
 
-    async def evaluate(self, check_run: CheckRun, hooks: AgentHooks = NO_AGENT_HOOKS) -> CheckOutcome:
+    async def evaluate(self, check_run: CheckRun) -> CheckOutcome:
         task, key = check_run.task, CONVERSATION.of(check_run.key)
-        ending = await consult(task, key, self.agent, "reviewer", lambda: _prompt(check_run, self), hooks, VERDICT)
+        ending = await consult(task, key, self.agent, "reviewer", lambda: _prompt(check_run, self), VERDICT)
         return await _outcome(ending, self.block_threshold)
 
 

@@ -217,7 +217,7 @@ class _Checking:
 async def _outcome_of(check_run: CheckRun, check: Check) -> CheckOutcome:
     for _ in range(MAX_LOSSES):
         try:
-            return await services_of(check_run.task).evaluate(check, check_run)
+            return await cast(CheckKind, check).evaluate(check_run)
         except WorkLost as lost:
             check_run.task.emit("task.interrupted", attempt=check_run.task.row.attempt_number, cause=str(lost))
         except TaskError as error:

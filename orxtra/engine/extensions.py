@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Hashable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import dataclass
-from typing import Literal, cast
+from dataclasses import dataclass, field
+from typing import Any, Literal, cast
 
 from orxtra.core.data import Json
 from orxtra.core.errors import TaskError
@@ -14,7 +14,7 @@ from orxtra.core.summary import CheckSummary
 from orxtra.engine.context import AttemptContext
 from orxtra.engine.state import Lifetime, StateKey
 from orxtra.spec.agents import AgentSpec
-from orxtra.spec.task_spec import Action, Check
+from orxtra.spec.task_spec import Action, Check, TaskSpec
 
 LONGEST_DEFAULT_BACKOFF = 60
 
@@ -200,8 +200,19 @@ class Recovery:
         """Called inside the transaction that ends a task."""
 
 
-def _evaluate(check: Check, check_run: CheckRun) -> Awaitable[CheckOutcome]:
-    return cast(CheckKind, check).evaluate(check_run)
+class AgentHooks:
+    """Where a team steers its agents. These plain ones steer nothing."""
+
+    async def brief(self, task: AttemptContext, prompt: str) -> str:
+        """The prompt to give. It is asked once for each attempt, unless the process dies before that is stored."""
+        return prompt
+
+    async def vet(self, tool_context: Any, table: dict[str, Json], child: TaskSpec, /) -> dict[str, Json]:
+        """The table of a valid child that an agent asks for, perhaps amended. A `TaskError` goes to the model."""
+        return table
+
+    async def before_request(self, task: AttemptContext) -> None:
+        """It may wait, as for a person to raise a limit."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -209,12 +220,12 @@ class Services:
     """What the engine is handed. A team or a constraint puts its own in front of the defaults."""
 
     work: Callable[[AttemptContext], Awaitable[Json]] = lambda task: cast(TaskKind, task.spec.action).run(task)
-    evaluate: Callable[[Check, CheckRun], Awaitable[CheckOutcome]] = _evaluate
     postchecks: Callable[[AttemptContext], Sequence[Check]] = lambda task: task.spec.postchecks
     files: Callable[[AttemptContext, Collection[AgentSpec]], Files]  # given the agents that may do the task
     agents: Callable[[AttemptContext], Collection[AgentSpec]] = lambda task: [task.agent] if task.agent else []
     reuse: Callable[[AttemptContext], Awaitable[bool]]  # stages the output of an earlier run, if that still holds
     recovery: Recovery
+    agent_hooks: AgentHooks = field(default_factory=AgentHooks)
     publisher: Callable[[AttemptContext], Publisher] = lambda task: Publisher()
 
 

@@ -9,13 +9,12 @@ from orxtra.agents.builtin.boundaries import TaskBoundaries, pass_prechecks_once
 from orxtra.agents.builtin.briefing import conversation_for_attempt
 from orxtra.agents.builtin.children import Children, children_of, delegation_tools
 from orxtra.agents.builtin.conversation import Conversation
-from orxtra.agents.builtin.hooks import NO_AGENT_HOOKS, AgentHooks
 from orxtra.agents.builtin.last_message import GIVEN_UP, GaveUp
 from orxtra.agents.builtin.loop import converse
 from orxtra.core.data import Json
 from orxtra.core.errors import TaskError
 from orxtra.engine.context import AttemptContext
-from orxtra.engine.extensions import TaskKind
+from orxtra.engine.extensions import TaskKind, services_of
 from orxtra.spec.agents import AgentSpec, ToolRules, matches_any
 from orxtra.spec.context import TaskTable
 from orxtra.spec.keys import REQUIRED, Key, key, template
@@ -75,18 +74,19 @@ class RunAgent(TaskKind):
     def label(self) -> str:
         return f"agent {self.agent.name}"
 
-    async def run(self, attempt: AttemptContext, hooks: AgentHooks = NO_AGENT_HOOKS) -> Json:
+    async def run(self, attempt: AttemptContext) -> Json:
         agent = attempt.agent  # a team may have given it to another than the one that is named
         assert agent
         if agent is self.agent and attempt.row.failures > 0 and self.on_retries:
             agent = self.on_retries[: attempt.row.failures][-1]
         if not agent.strict:
             await pass_prechecks_once(attempt)  # in case it stands in for one that is
+        hooks = services_of(attempt).agent_hooks
         conversation = await conversation_for_attempt(attempt, agent, self.prompt, hooks)
         if agent.runs_outside:
             with attempt.waits.clocks_stopped():
                 run_outside = await asyncio.to_thread(_outside_runner)
-            return await run_outside(attempt, agent, conversation, hooks)
+            return await run_outside(attempt, agent, conversation)
         if agent.harness:
             if not attempt.run.row.rehearsal and attempt.row.attempt_number == 1:
                 attempt.warn(f"{agent.harness.label} is not started, since the model of {agent.name} is a scripted one")
@@ -113,7 +113,7 @@ class OwnSubtask(TaskKind):
         raise TaskError("an agent's own subtask has one attempt, in that agent's conversation", final=True)
 
 
-def _outside_runner() -> Callable[[AttemptContext, AgentSpec, Conversation, AgentHooks], Awaitable[Json]]:
+def _outside_runner() -> Callable[[AttemptContext, AgentSpec, Conversation], Awaitable[Json]]:
     from orxtra.agents.outside.attempt import run_outside_agent  # slow to import
 
     return run_outside_agent

@@ -18,7 +18,7 @@ from orxtra.spec.documents import SourceLocation
 from orxtra.spec.graph import sibling_graph, written_name
 from orxtra.spec.inputs import InputSpec, given_inputs
 from orxtra.spec.keys import REQUIRED, Key, template
-from orxtra.spec.task_spec import Action, TaskSpec
+from orxtra.spec.task_spec import TaskSpec
 from orxtra.spec.template import Template
 from orxtra.spec.values import Pattern, Table, Tasks, Text
 
@@ -45,9 +45,9 @@ class RunGroup(TaskKind):
         return read_group(table, table.at("subtasks"))
 
     async def run(self, attempt: AttemptContext) -> None:
-        children = enter_group(attempt, self)
+        children = enter_group(attempt)
         await run_children(attempt, children)
-        conclude(attempt, self, children)
+        conclude(attempt, children)
 
 
 def read_group(table: TaskTable, tasks: SourceLocation) -> RunGroup:
@@ -72,9 +72,9 @@ def written_output(table: TaskTable, children: Mapping[str, TaskSpec]) -> Templa
     return None if written is None else template(written, table.inside("output", scope=scope))
 
 
-def enter_group(attempt: AttemptContext, action: Action) -> list[AttemptContext]:
+def enter_group(attempt: AttemptContext) -> list[AttemptContext]:
     """Returns its written children. Wrong inputs fail the group here, before any of them starts."""
-    if action.inputs is not None:
+    if attempt.spec.action.inputs is not None:
         attempt.values.inputs()
     return [child for child in attempt.children.values() if child.row.origin is Origin.PLAN]
 
@@ -90,11 +90,11 @@ async def run_children(attempt: AttemptContext, children: Sequence[AttemptContex
         await scheduler.join()
 
 
-def conclude(attempt: AttemptContext, action: Action, children: Sequence[AttemptContext]) -> None:
+def conclude(attempt: AttemptContext, children: Sequence[AttemptContext]) -> None:
     """Fail if a child did, or else produce the group's output."""
     raise_for_failures(attempt, children)
-    if action.output:
-        attempt.result.set_output(action.output.value(attempt.values.lookup))
+    if output := attempt.spec.action.output:
+        attempt.result.set_output(output.value(attempt.values.lookup))
     else:
         gather_outputs(attempt, children, by_name=True)
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from orxtra.agents.builtin.children import delegated
 from orxtra.agents.builtin.conversation import Conversation
-from orxtra.agents.builtin.hooks import AgentHooks
 from orxtra.agents.tools import reading
 from orxtra.agents.tools.talking import notes
 from orxtra.agents.tools.tool import bounds_of
@@ -16,6 +15,7 @@ from orxtra.core.errors import TaskError
 from orxtra.core.states import Origin
 from orxtra.engine.constraints import constraints_on
 from orxtra.engine.context import AttemptContext, RunContext
+from orxtra.engine.extensions import AgentHooks
 from orxtra.engine.placeholders import feedback
 from orxtra.engine.state import Lifetime, StateKey
 from orxtra.files.attempt.limits import FOUND_COMMAND, policy_of
@@ -103,7 +103,7 @@ def _rules(task: AttemptContext, agent: AgentSpec) -> str:
         kept = [*each.globs, "the test runner's settings", *(["the test files that exist now"] if each.tests else ())]
         exceptions = f"; except {', '.join(each.exempt)}" if each.exempt else ""
         rules.append(f"Leave these as they are: {', '.join(kept)}{exceptions}")
-    if any(check.kind == "tests" for check in checks):
+    if any(check.runs_tests for check in checks):
         rules.append(BY_THE_TESTS)
     found = (each.state.get(FOUND_COMMAND) for each in task.lineage())
     rules += (f"The tests are run with `{command}`." for command in found if command)

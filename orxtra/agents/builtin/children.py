@@ -8,13 +8,13 @@ from typing import Annotated, TypeAlias
 
 from pydantic import Field, WithJsonSchema
 
-from orxtra.agents.builtin.hooks import AgentHooks
 from orxtra.agents.builtin.last_message import GIVEN_UP
 from orxtra.agents.tools.tool import SomeText, Tool, ToolContext, tool
 from orxtra.core.data import Json, as_text
 from orxtra.core.errors import Refused, TaskError
 from orxtra.core.states import Origin, Phase, Reason, State
 from orxtra.engine.context import AttemptContext
+from orxtra.engine.extensions import AgentHooks
 from orxtra.engine.scheduler import Scheduler
 from orxtra.engine.state import Lifetime, StateKey
 from orxtra.spec.plan import walk

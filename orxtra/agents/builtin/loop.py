@@ -10,7 +10,6 @@ from typing import Self
 
 from orxtra.agents.builtin.boundaries import Boundaries
 from orxtra.agents.builtin.conversation import Conversation
-from orxtra.agents.builtin.hooks import NO_AGENT_HOOKS, AgentHooks
 from orxtra.agents.builtin.last_message import GaveUp, complaint
 from orxtra.agents.builtin.providers import ask
 from orxtra.agents.builtin.repeats import Repeats
@@ -25,6 +24,7 @@ from orxtra.core.errors import TaskError, WorkLost
 from orxtra.core.limits import MAX_LOSSES
 from orxtra.core.money import Spending
 from orxtra.engine.context import AttemptContext
+from orxtra.engine.extensions import AgentHooks, services_of
 from orxtra.engine.state import StateKey
 from orxtra.execution.capture import Transcript
 from orxtra.execution.executor import ScriptVerdict
@@ -59,7 +59,7 @@ async def converse(
     *,
     tools: Sequence[Tool] = (),
     read_only: bool = False,
-    hooks: AgentHooks = NO_AGENT_HOOKS,
+    hooks: AgentHooks,
 ) -> Ending:
     """Go on with the conversation's current turn. `tools` are offered too, if the agent's file allows them."""
     task = conversation.task
@@ -76,7 +76,6 @@ async def consult(
     agent: AgentSpec,
     role: Role,
     prompt: Callable[[], str],
-    hooks: AgentHooks,
     output_schema: Json = None,
 ) -> Ending:
     """Give an agent one turn with read-only tools, in a conversation of its own that is kept under `key`."""
@@ -85,6 +84,7 @@ async def consult(
         with task.state.transaction():
             conversation = Conversation.start(task, key, agent, role)
             conversation.begin_turn(role, prompt())
+    hooks = services_of(task).agent_hooks
     return await converse(agent, conversation, Boundaries(task, output_schema), read_only=True, hooks=hooks)
 
 

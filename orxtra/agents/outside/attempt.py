@@ -11,7 +11,6 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from orxtra.agents.builtin.conversation import Conversation
-from orxtra.agents.builtin.hooks import AgentHooks
 from orxtra.agents.builtin.last_message import GaveUp, blocked_reason, note_dispute, without_objections
 from orxtra.agents.builtin.providers import with_fallback
 from orxtra.agents.outside.gateway import Gateway
@@ -25,6 +24,7 @@ from orxtra.core.inbox import InboxItem
 from orxtra.core.money import Spending
 from orxtra.engine.budgets import BudgetShort
 from orxtra.engine.context import AttemptContext
+from orxtra.engine.extensions import services_of
 from orxtra.engine.state import Lifetime, StateKey
 from orxtra.execution.capture import Transcript
 from orxtra.execution.processes.ending import GRACE, describe_exit
@@ -50,18 +50,16 @@ class ProgramLost(Exception):
     """It ended while its task was waiting, which is no failure of its work."""
 
 
-async def run_outside_agent(
-    task: AttemptContext, agent: AgentSpec, conversation: Conversation, hooks: AgentHooks
-) -> None:
-    await with_fallback(task, lambda: agent.models, _Attempt(task, agent, conversation, hooks).run_with)
+async def run_outside_agent(task: AttemptContext, agent: AgentSpec, conversation: Conversation) -> None:
+    await with_fallback(task, lambda: agent.models, _Attempt(task, agent, conversation).run_with)
 
 
 class _Attempt:
-    def __init__(self, task: AttemptContext, agent: AgentSpec, conversation: Conversation, hooks: AgentHooks) -> None:
+    def __init__(self, task: AttemptContext, agent: AgentSpec, conversation: Conversation) -> None:
         assert agent.harness
         self.task, self.agent, self.harness, self.conversation = task, agent, agent.harness, conversation
         self.permissions, self.waits = Permissions(task, agent), WaitsInTurn()
-        before_request = partial(self.waits.run, lambda: hooks.before_request(task))
+        before_request = partial(self.waits.run, lambda: services_of(task).agent_hooks.before_request(task))
         self.recorder = Recorder(agent, conversation, before_request, self._require_gateway)
         # These are of the program's latest start.
         self.gateway: Gateway | None = None

@@ -1,7 +1,6 @@
 """How a team steers the agents that work in it, as by having its Overseer rewrite a prompt."""
 
 from orxtra.agents.builtin import briefing
-from orxtra.agents.builtin.hooks import AgentHooks
 from orxtra.agents.builtin.loop import consult
 from orxtra.agents.teams import pauses, vetting
 from orxtra.agents.teams.leads import lead_over
@@ -9,6 +8,7 @@ from orxtra.agents.tools.tool import ToolContext
 from orxtra.core.data import Json, as_text
 from orxtra.core.errors import TaskError
 from orxtra.engine.context import AttemptContext
+from orxtra.engine.extensions import AgentHooks
 from orxtra.engine.placeholders import feedback
 from orxtra.engine.state import Lifetime, StateKey
 from orxtra.spec.agents import AgentSpec
@@ -30,7 +30,7 @@ class TeamAgentHooks(AgentHooks):
             return prompt
         retrying = lead.team.policies.guided_retry and task.result.previous_attempt()
         if lead.overseer and (retrying or task.spec.context_refinement):
-            prompt = await rewritten(task, prompt, lead.overseer, self)
+            prompt = await rewritten(task, prompt, lead.overseer)
         return "\n\n".join([prompt, *([] if task.spec.context_refinement else briefing.constraints(task))])
 
     async def vet(self, context: ToolContext, table: dict[str, Json], child: TaskSpec) -> dict[str, Json]:
@@ -40,10 +40,10 @@ class TeamAgentHooks(AgentHooks):
         await pauses.wait_while_paused(task)
 
 
-async def rewritten(task: AttemptContext, prompt: str, overseer: AgentSpec, hooks: AgentHooks) -> str:
+async def rewritten(task: AttemptContext, prompt: str, overseer: AgentSpec) -> str:
     """The original follows the new prompt, so that no requirement and no dependency's output can get lost."""
     try:
-        ending = await consult(task, CONVERSATION, overseer, "overseer", lambda: _request(task, prompt), hooks)
+        ending = await consult(task, CONVERSATION, overseer, "overseer", lambda: _request(task, prompt))
     except TaskError as error:
         task.warn(f"the Overseer did not rewrite the prompt, which is used as it is: {error}")
         return prompt

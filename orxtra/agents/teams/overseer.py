@@ -30,7 +30,6 @@ from orxtra.kinds.agent import prompt_after_previous
 from orxtra.kinds.group import conclude, enter_group, gather_outputs, raise_for_failures, scheduler_for
 from orxtra.spec.context import TaskTable
 from orxtra.spec.keys import REQUIRED, key
-from orxtra.spec.task_spec import Action
 from orxtra.spec.template import Template
 from orxtra.spec.values import Text
 
@@ -89,19 +88,19 @@ class PursueGoal(TaskKind):
             gather_outputs(task, done, by_name=True)
 
 
-async def run_plan(task: AttemptContext, action: Action) -> None:
+async def run_plan(task: AttemptContext) -> None:
     """An objective's tasks stand inside its plan, so that is where its limits on them apply."""
     assert task.parent
     limits = task.parent.spec if task.row.origin is Origin.DELEGATED else task.spec
-    children = enter_group(task, action)
+    children = enter_group(task)
     async with task.children.scheduler(limit=limits.max_concurrency, fail_fast=limits.fail_fast) as scheduler:
         scheduler.add(child.row.name for child in children)
         await scheduler.join()
-    conclude(task, action, children)
+    conclude(task, children)
 
 
-async def run_overseen_group(task: AttemptContext, action: Action) -> None:
-    written = enter_group(task, action)
+async def run_overseen_group(task: AttemptContext) -> None:
+    written = enter_group(task)
     if not task.state.get(ADVISED) and (advice := planning.could_start_earlier(task.spec)):
         with task.state.transaction():
             planning.report_advice(task, advice, wakes=True)
@@ -110,7 +109,7 @@ async def run_overseen_group(task: AttemptContext, action: Action) -> None:
         scheduler.add(child.row.name for child in (*written, *delegated(task)))
         await OverseerLoop(Children(task, scheduler)).run()
     raise_for_failures(task, [*written, *delegated(task)])
-    conclude(task, action, written)
+    conclude(task, written)
 
 
 class OverseerLoop:
