@@ -2,8 +2,8 @@
 
 import sqlite3
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar, TypeVar
 
 from orxtra.core.access import CONSUMER, SOURCE, consumer_principal, source_principal
 from orxtra.core.data import Json, from_json
@@ -13,30 +13,59 @@ from orxtra.store.database import Queries
 
 
 @dataclass(frozen=True, kw_only=True)
-class Consumer:
+class Outsider:
+    """A principal that is added by name. Each kind has a table of its own, named after it."""
+
+    kind: ClassVar[str]
+    query: ClassVar[str]
+
     name: str
     principal: str
-    scopes: list[str]
     created: str
     revoked: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Source:
-    name: str
-    principal: str
+class Consumer(Outsider):
+    kind = CONSUMER
+    query = "SELECT principal, scopes, created, revoked FROM consumers JOIN principals ON name = principal"
+
+    scopes: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source(Outsider):
+    kind = SOURCE
+    query = "SELECT principal, added_by, created, revoked FROM sources JOIN principals ON name = principal"
+
     added_by: str
-    created: str
-    revoked: str | None
 
 
-CONSUMERS = "SELECT principal, scopes, created, revoked FROM consumers JOIN principals ON name = principal"
-SOURCES = "SELECT principal, added_by, created, revoked FROM sources JOIN principals ON name = principal"
+Kind = TypeVar("Kind", bound=Outsider)
 
 
 class Principals(Queries):
     def exists(self, principal: str) -> bool:
         return self._db.table("principals").count_where("name = ?", [principal]) > 0
+
+    def add(self, of: type[Kind], principal: str, **columns: Json) -> Kind:
+        """Insert the principal, and its row in the table of its kind."""
+        kind = principal.partition(":")[0]
+        with self._db.transaction():
+            if self.exists(principal):
+                raise Conflict(f"{principal} exists already; remove it first, or choose another name")
+            self._db.table("principals").insert({"name": principal, "kind": kind, "created": time.time()})
+            self._db.table(f"{of.kind}s").insert({"principal": principal, **columns})
+            return self.named(of, principal)
+
+    def all(self, of: type[Kind]) -> list[Kind]:
+        return [_read(of, row) for row in self._db.execute(f"{of.query} ORDER BY principal")]
+
+    def named(self, of: type[Kind], name: str) -> Kind:
+        principal = consumer_principal(name) if of is Consumer else source_principal(name)
+        if row := self._db.row(f"{of.query} WHERE principal = ?", (principal,)):
+            return _read(of, row)
+        raise NotFound(f"there is no {of.kind} {name!r}; `orxtra {of.kind}s list` shows them")
 
     def revoke(self, principal: str) -> None:
         sql = "UPDATE principals SET revoked = ? WHERE name = ? AND revoked IS NULL"
@@ -51,31 +80,9 @@ class Principals(Queries):
                 f"{principal} cannot be removed, since events, runs or answers name it; revoke it instead"
             ) from None
 
-    def add_consumer(self, principal: str, token_hash: str, scopes: Sequence[str]) -> None:
-        self._add(principal, "consumers", token_hash=token_hash, scopes=list(scopes))
-
-    def consumers(self) -> list[Consumer]:
-        return list(map(_as_consumer, self._db.execute(f"{CONSUMERS} ORDER BY principal")))
-
-    def consumer(self, name: str) -> Consumer:
-        if row := self._db.row(f"{CONSUMERS} WHERE principal = ?", (consumer_principal(name),)):
-            return _as_consumer(row)
-        raise NotFound(f"there is no consumer {name!r}; `orxtra consumers list` shows them")
-
     def consumer_with_token(self, token_hash: str) -> Consumer | None:
-        row = self._db.row(f"{CONSUMERS} WHERE token_hash = ?", (token_hash,))
-        return _as_consumer(row) if row else None
-
-    def add_source(self, principal: str, secret: str, *, added_by: str) -> None:
-        self._add(principal, "sources", secret=secret, added_by=added_by)
-
-    def sources(self) -> list[Source]:
-        return list(map(_as_source, self._db.execute(f"{SOURCES} ORDER BY principal")))
-
-    def source(self, slug: str) -> Source:
-        if row := self._db.row(f"{SOURCES} WHERE principal = ?", (source_principal(slug),)):
-            return _as_source(row)
-        raise NotFound(f"there is no source {slug!r}; `orxtra sources list` shows them")
+        row = self._db.row(f"{Consumer.query} WHERE token_hash = ?", (token_hash,))
+        return _read(Consumer, row) if row else None
 
     def secret_of(self, slug: str) -> str | None:
         secret: str | None = self._db.value("SELECT secret FROM sources WHERE principal = ?", (source_principal(slug),))
@@ -85,24 +92,8 @@ class Principals(Queries):
         """Store a webhook's delivery id. Returns False if it was stored already."""
         return self._db.execute("INSERT OR IGNORE INTO received_hooks VALUES (?, ?)", (source, delivery)).rowcount > 0
 
-    def _add(self, principal: str, table: str, **columns: Json) -> None:
-        """Insert the principal, and its row in `table`."""
-        kind = principal.partition(":")[0]
-        with self._db.transaction():
-            if self.exists(principal):
-                raise Conflict(f"{principal} exists already; remove it first, or choose another name")
-            self._db.table("principals").insert({"name": principal, "kind": kind, "created": time.time()})
-            self._db.table(table).insert({"principal": principal, **columns})
 
-
-def _as_consumer(row: sqlite3.Row) -> Consumer:
-    return Consumer(**_shown(row, CONSUMER) | {"scopes": from_json(row["scopes"])})
-
-
-def _as_source(row: sqlite3.Row) -> Source:
-    return Source(**_shown(row, SOURCE))
-
-
-def _shown(row: sqlite3.Row, kind: str) -> dict[str, Json]:
-    times = {name: row[name] and iso_time(row[name]) for name in ("created", "revoked")}
-    return {**row, **times, "name": row["principal"].removeprefix(f"{kind}:")}
+def _read(of: type[Kind], row: sqlite3.Row) -> Kind:
+    decoders: Json = {"created": iso_time, "revoked": iso_time, "scopes": from_json}
+    columns = {name: value and decoders.get(name, str)(value) for name, value in dict(row).items()}
+    return of(name=row["principal"].removeprefix(f"{of.kind}:"), **columns)

@@ -24,7 +24,7 @@ from orxtra.loading.workflows import load_workflow
 from orxtra.service.dispatch.queue import MAX_ATTEMPTS, MAX_DEPTH, Queue
 from orxtra.spec.template import Lookup, fill
 from orxtra.store.jobs import Deliveries, JobRow, Jobs, Notifications, PendingEvent, SubscriptionRow, Subscriptions
-from orxtra.store.principals import Principals
+from orxtra.store.principals import Consumer, Principals
 from orxtra.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -139,7 +139,7 @@ class DeliveryWorker:
         store, lookup = self._store, _placeholders(pending)
         depth = 1 + max(each.depth for each in pending)
         if action.notify and action.message:
-            recipient = Principals(store.db).consumer(action.notify).principal
+            recipient = Principals(store.db).named(Consumer, action.notify).principal
             Notifications(store.db).add(recipient, row.name, self._secrets.mask(action.message.text(lookup)))
         elif action.log:
             number = logging.getLevelNamesMapping()[action.level.upper()]

@@ -23,7 +23,7 @@ from orxtra.service.operations.session import Session, operation
 from orxtra.service.operations.subscriptions import subscribe
 from orxtra.spec.config import load_config
 from orxtra.store.jobs import Subscriptions
-from orxtra.store.principals import Consumer, Principals, Source
+from orxtra.store.principals import Consumer, Kind, Principals, Source
 from orxtra.store.store import Store
 
 ANONYMOUS = Caller("anonymous", Tier.ANONYMOUS)
@@ -42,8 +42,7 @@ def add_consumer(
         session.caller.require(scope)  # nobody gives what they do not have
     store, token = session.store, new_token()
     with store.transaction():
-        Principals(store.db).add_consumer(principal, token_hash(token), granted)
-        added = Principals(store.db).consumer(principal)
+        added = Principals(store.db).add(Consumer, principal, token_hash=token_hash(token), scopes=granted)
         if notify:
             filters = {"name": f"notify-{added.name.replace(':', '-')}", "event_types": list(notify)}
             document = {"subscription": filters, "actions": [{"notify": added.name}]}
@@ -78,58 +77,35 @@ def _scope_named(name: str) -> Scope:
 
 
 @operation(Scope.PRINCIPALS_MANAGE)
-def list_consumers(session: Session) -> list[Consumer]:
-    return _stored(session).consumers()
-
-
-@operation(Scope.PRINCIPALS_MANAGE)
-def revoke_consumer(session: Session, name: str) -> Consumer:
-    """Revoke a consumer's token, and end its subscriptions."""
-    with session.existing_store.transaction(durable=True):
-        principal = _stored(session).consumer(name).principal
-        _stored(session).revoke(principal)
-        Subscriptions(session.existing_store.db).delete_owned_by(principal)
-        return _stored(session).consumer(name)
-
-
-@operation(Scope.PRINCIPALS_MANAGE)
-def remove_consumer(session: Session, name: str) -> Consumer:
-    with session.existing_store.transaction(durable=True):
-        consumer = _stored(session).consumer(name)
-        _stored(session).delete(consumer.principal)
-    return consumer
-
-
-@operation(Scope.PRINCIPALS_MANAGE)
 def add_source(session: Session, slug: str) -> tuple[Source, str]:
     """Add a source of webhooks. Return it and its secret."""
     principal, secret = source_principal(validate_name("source", slug)), secrets.token_hex(32)
-    Principals(session.store.db).add_source(principal, secret, added_by=session.caller.principal)
-    return _stored(session).source(slug), secret
+    return Principals(session.store.db).add(Source, principal, secret=secret, added_by=session.caller.principal), secret
 
 
 @operation(Scope.PRINCIPALS_MANAGE)
-def list_sources(session: Session) -> list[Source]:
-    return _stored(session).sources()
+def listed(session: Session, of: type[Kind]) -> list[Kind]:
+    return Principals(session.existing_store.db).all(of)
 
 
 @operation(Scope.PRINCIPALS_MANAGE)
-def revoke_source(session: Session, slug: str) -> Source:
-    with session.existing_store.transaction(durable=True):
-        _stored(session).revoke(_stored(session).source(slug).principal)
-        return _stored(session).source(slug)
+def revoke(session: Session, of: type[Kind], name: str) -> Kind:
+    """Revoke its token or its secret, and end its subscriptions."""
+    db = session.existing_store.db
+    with db.transaction(durable=True):
+        principal = Principals(db).named(of, name).principal
+        Principals(db).revoke(principal)
+        Subscriptions(db).delete_owned_by(principal)
+        return Principals(db).named(of, name)
 
 
 @operation(Scope.PRINCIPALS_MANAGE)
-def remove_source(session: Session, slug: str) -> Source:
-    with session.existing_store.transaction(durable=True):
-        source = _stored(session).source(slug)
-        _stored(session).delete(source.principal)
-    return source
-
-
-def _stored(session: Session) -> Principals:
-    return Principals(session.existing_store.db)
+def remove(session: Session, of: type[Kind], name: str) -> Kind:
+    db = session.existing_store.db
+    with db.transaction(durable=True):
+        found = Principals(db).named(of, name)
+        Principals(db).delete(found.principal)
+    return found
 
 
 def validate_name(what: str, name: str) -> str:
@@ -153,7 +129,7 @@ def caller_for_webhook(store: Store, slug: str, body: bytes, signature: str | No
     principals = Principals(store.db)
     if (secret := principals.secret_of(slug)) is None:
         return ANONYMOUS
-    source = principals.source(slug)
+    source = principals.named(Source, slug)
     if source.revoked or not _is_signed(secret, body, signature or ""):
         return Caller(source.principal, Tier.IDENTIFIED)
     return Caller(source.principal, Tier.VERIFIED, frozenset({Scope.EVENTS_WRITE}))

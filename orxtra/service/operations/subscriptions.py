@@ -14,7 +14,7 @@ from orxtra.service.dispatch.queue import workflow_inside
 from orxtra.service.operations.files import validate
 from orxtra.service.operations.session import Session, operation
 from orxtra.store.jobs import Deliveries, Notification, Notifications, SubscriptionRow, Subscriptions
-from orxtra.store.principals import Principals
+from orxtra.store.principals import Consumer, Principals
 from orxtra.store.store import Store
 
 
@@ -72,7 +72,7 @@ def subscribe(session: Session, subscription: Subscription, owner: str) -> Subsc
         for action in subscription.actions:
             try:
                 if action.notify:
-                    Principals(store.db).consumer(action.notify)
+                    Principals(store.db).named(Consumer, action.notify)
             except NotFound as error:
                 action.location.at("notify").error(str(error))
         subscription.top.document.report.refuse_if_wrong()
@@ -109,7 +109,7 @@ def notifications(session: Session, *, after: int = 0, limit: int | None = None)
 @operation(Scope.PRINCIPALS_MANAGE)
 def notifications_of(session: Session, consumer: str) -> list[Notification]:
     db = session.existing_store.db
-    return Notifications(db).to(Principals(db).consumer(consumer).principal)
+    return Notifications(db).to(Principals(db).named(Consumer, consumer).principal)
 
 
 def _entry(store: Store, row: SubscriptionRow) -> SubscriptionEntry:

@@ -11,6 +11,7 @@ from orxtra.core.data import parse_json, plain
 from orxtra.core.errors import Refused
 from orxtra.service.operations import events, principals, subscriptions
 from orxtra.service.operations.subscriptions import SubscriptionEntry
+from orxtra.store.principals import Consumer, Source
 from orxtra.ui.cli.common import Call, Commands, Group, err, warn
 from orxtra.ui.views.text import Span, brief, headed, local_time, table
 
@@ -89,20 +90,20 @@ def add_consumer(
 
 def list_consumers(call: Call) -> None:
     """List consumers and their scopes."""
-    found = principals.list_consumers(call.session)
+    found = principals.listed(call.session, Consumer)
     rows = ([each.name, local_time(each.created), _standing(each.revoked), " ".join(each.scopes)] for each in found)
     call.report(found, table(["consumer", "added", "state", "scopes"], rows))
 
 
 def revoke_consumer(call: Call, name: Name) -> None:
     """End its token and its subscriptions at once. Its history stays."""
-    revoked = principals.revoke_consumer(call.session, name)
+    revoked = principals.revoke(call.session, Consumer, name)
     call.report(revoked, f"Revoked {revoked.principal}.")
 
 
 def remove_consumer(call: Call, name: Name) -> None:
     """Remove a consumer that has no history, with its subscriptions and notifications."""
-    removed = principals.remove_consumer(call.session, name)
+    removed = principals.remove(call.session, Consumer, name)
     call.report(removed, f"Removed {removed.principal}.")
 
 
@@ -115,20 +116,20 @@ def add_source(call: Call, slug: Slug) -> None:
 
 def list_sources(call: Call) -> None:
     """List sources."""
-    found = principals.list_sources(call.session)
+    found = principals.listed(call.session, Source)
     rows = ([each.name, local_time(each.created), _standing(each.revoked), each.added_by] for each in found)
     call.report(found, table(["source", "added", "state", "added by"], rows))
 
 
 def revoke_source(call: Call, slug: Slug) -> None:
     """Refuse its webhooks from now on. Its history stays."""
-    revoked = principals.revoke_source(call.session, slug)
+    revoked = principals.revoke(call.session, Source, slug)
     call.report(revoked, f"Revoked {revoked.principal}.")
 
 
 def remove_source(call: Call, slug: Slug) -> None:
     """Remove a source that has sent nothing."""
-    removed = principals.remove_source(call.session, slug)
+    removed = principals.remove(call.session, Source, slug)
     call.report(removed, f"Removed {removed.principal}.")
 
 
