@@ -1,9 +1,11 @@
-"""Finishing work in spite of a cancellation, a wait with a time limit, and sharing one slow call among coroutines."""
+"""Cancelling tasks, finishing work in spite of a cancellation, time limits, and sharing one slow call."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, suppress
-from typing import Generic, TypeVar
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from typing import Any, Generic, TypeVar
+
+from orxtra.core.errors import TaskError
 
 T = TypeVar("T")
 
@@ -25,6 +27,23 @@ async def run_shielded(work: Awaitable[object], on_second_cancel: Callable[[], N
     future.result()
     if cancelled:
         raise cancelled
+
+
+async def cancel_and_wait(tasks: Collection[asyncio.Future[Any]]) -> None:
+    """Return when all have ended. What they raise is dropped."""
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
+@asynccontextmanager
+async def time_limit(seconds: float | None, what: str = "") -> AsyncIterator[None]:
+    """By the clock on the wall, unlike a task's own limit. Raises `TaskError`, which names `what` took too long."""
+    try:
+        async with asyncio.timeout(seconds):
+            yield
+    except TimeoutError:
+        raise TaskError(f"{what} timed out after {seconds:g}s".lstrip()) from None
 
 
 async def wait_at_most(seconds: float | None, event: asyncio.Event) -> None:

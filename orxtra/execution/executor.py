@@ -80,11 +80,7 @@ class Python(Protocol):
     """A fresh process for each call to a user's Python. What it prints goes to the transcript."""
 
     async def call(
-        self,
-        target: str,
-        args: Sequence[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
-        on_checkpoint: OnCheckpoint | None = None,
+        self, target: str, args: Sequence[Any] = (), on_checkpoint: OnCheckpoint | None = None
     ) -> Json | ScriptVerdict:
         """Call `module:function`, plain or async.
 
@@ -113,7 +109,7 @@ class Executor(Protocol):
     async def apply(self, environment: ExecEnvironment, function: Callable[..., T], *args: Any) -> T:
         """Call one of orxtra's own blocking functions where the files are, as `function(folder, *args)`."""
 
-    async def close(self) -> None: ...
+    async def aclose(self) -> None: ...
 
 
 async def store_checkpoint(on_checkpoint: OnCheckpoint | None, data: Json) -> TaskError | None:

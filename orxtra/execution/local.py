@@ -83,7 +83,7 @@ class LocalExecutor:
             await asyncio.wait([work], timeout=GRACE)  # a thread cannot be stopped, so let a write finish
             raise
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         try:
             for forks in self._forks.values():
                 await forks.close()

@@ -18,7 +18,7 @@ def new_driver(project):
 
         yield make
         for each in executors:
-            runner.run(each.close())
+            runner.run(each.aclose())
 
 
 @pytest.fixture

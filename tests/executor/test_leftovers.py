@@ -151,5 +151,5 @@ def test_the_journal_stays_small_and_goes_at_a_clean_end(driver, project):
     for _ in range(5):
         driver.run("true")
     assert len(project.read(".orxtra/run.processes")) == LINE
-    driver.wait(driver.executor.close())
+    driver.wait(driver.executor.aclose())
     assert not project.has(".orxtra/run.processes")

@@ -18,6 +18,7 @@ from pydantic import ValidationError
 from orxtra import __version__
 from orxtra.agents.outside.interrupting import Halt, QuotaUsedUp
 from orxtra.agents.outside.recorder import LONGEST_OUTPUT, Recorder, ShownEdit, ToolCall
+from orxtra.core.concurrency import cancel_and_wait
 from orxtra.core.data import Json, as_text, shorten
 from orxtra.core.errors import TaskError
 from orxtra.core.limits import MIB
@@ -63,8 +64,7 @@ async def streams_of(
     try:
         yield reader, writer, running
     finally:
-        running.cancel()
-        await asyncio.gather(running, return_exceptions=True)
+        await cancel_and_wait([running])
         unused_writer.close()
         writer.transport.abort()
 

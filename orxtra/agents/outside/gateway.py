@@ -30,6 +30,7 @@ from orxtra.agents.models.wire.messages import MESSAGES
 from orxtra.agents.models.wire.responses import RESPONSES
 from orxtra.agents.outside.interrupting import Halt
 from orxtra.agents.outside.requests import BoundedRequest, RequestBounds
+from orxtra.core.concurrency import cancel_and_wait
 from orxtra.core.data import Json
 from orxtra.core.errors import TaskError
 from orxtra.core.limits import MIB
@@ -102,9 +103,7 @@ class Gateway:
                 await self.pause()
         finally:
             self._open.clear()
-            for handler in (handlers := list(self._handlers)):
-                handler.cancel()
-            await asyncio.gather(*handlers, return_exceptions=True)
+            await cancel_and_wait(self._handlers)
             await self._runner.cleanup()
             for each in self._upstream.values():
                 await each.close()

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, Self, TypeVar
 
+from orxtra.core.concurrency import cancel_and_wait
+
 T = TypeVar("T")
 
 
@@ -32,8 +34,7 @@ class Halt:
                 return running.result()
             raise self._reason.result()
         finally:
-            running.cancel()
-            await asyncio.gather(running, return_exceptions=True)
+            await cancel_and_wait([running])
 
 
 class WaitsInTurn:

@@ -1,6 +1,6 @@
 """The executor that sends work with a `runs_on` to workers, and does the rest on this machine."""
 
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -54,11 +54,11 @@ class ClusterExecutor(LocalExecutor):
             result: T = await job.ask("apply", function, *args)
             return result
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         try:
             await self.connections.aclose()
         finally:
-            await super().close()
+            await super().aclose()
 
 
 class RemotePython:
@@ -71,16 +71,12 @@ class RemotePython:
         self._job: RemoteJob | None = None
 
     async def call(
-        self,
-        target: str,
-        args: Sequence[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
-        on_checkpoint: OnCheckpoint | None = None,
+        self, target: str, args: Sequence[Any] = (), on_checkpoint: OnCheckpoint | None = None
     ) -> Json | ScriptVerdict:
         await self.aclose()
         async with self._pool.slot(self._environment) as worker:
             self._job = worker.open(self._environment, self._transcript)
-            return await self._job.ask("call", target, list(args), dict(kwargs or {}), on_checkpoint=on_checkpoint)
+            return await self._job.ask("call", target, list(args), on_checkpoint=on_checkpoint)
 
     async def fix(self) -> None:
         assert self._job, "there has been no verdict"

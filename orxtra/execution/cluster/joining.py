@@ -17,6 +17,7 @@ from pathlib import Path
 import dask
 from distributed import Client, Scheduler, Security, Worker
 
+from orxtra.core.concurrency import cancel_and_wait
 from orxtra.core.errors import Refused, Unavailable
 from orxtra.execution.capture import Transcript
 from orxtra.execution.cluster.executor import ClusterExecutor
@@ -55,7 +56,7 @@ async def join(
         held.push_async_callback(members.close)
         await members.start()
     except BaseException:
-        await executor.close()
+        await executor.aclose()
         raise
     return executor
 
@@ -128,9 +129,7 @@ async def own_cluster(size: int, local: Executor, workspace: Path) -> AsyncItera
                 up.set()
                 yield scheduler.address, security
             finally:
-                for supervisor in supervisors:
-                    supervisor.cancel()
-                await asyncio.gather(*supervisors, return_exceptions=True)
+                await cancel_and_wait(supervisors)
 
 
 async def _keep_running(local: Executor, workspace: Path, command: Command, up: asyncio.Event) -> None:

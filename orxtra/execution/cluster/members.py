@@ -10,6 +10,7 @@ from typing import Any
 from distributed import Client
 from distributed.comm.core import connect
 
+from orxtra.core.concurrency import cancel_and_wait
 from orxtra.core.errors import Unavailable
 from orxtra.execution.cluster import is_private, service
 from orxtra.execution.cluster.link import ANY, HANDLER, Greeting, Link, slots_of
@@ -49,10 +50,7 @@ class Members:
         self._following = asyncio.create_task(self._follow())
 
     async def close(self) -> None:
-        tasks = [*self._greetings.values(), *filter(None, [self._following])]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_and_wait([*self._greetings.values(), *filter(None, [self._following])])
         for worker in self.pool.workers.values():
             worker.link.close()
         await asyncio.gather(*(worker.listening for worker in self.pool.workers.values()), return_exceptions=True)

@@ -125,7 +125,7 @@ class Owner:
             for job in self.jobs.values():
                 job.end()
             await asyncio.gather(*(job.task for job in self.jobs.values()), return_exceptions=True)
-            await self.executor.close()
+            await self.executor.aclose()
 
 
 def _rebased(path: Path, old: Path, new: Path) -> Path:
@@ -175,9 +175,9 @@ class Job:
                 lingering = executor.lingering(environment, request.args[0], self._transcript)
                 return await self._held.enter_async_context(lingering)
             if request.action == "call":
-                target, args, kwargs = request.args
+                target, args = request.args
                 self._python = await self._held.enter_async_context(executor.python(environment, self._transcript))
-                result = await self._python.call(target, list(map(self._here, args)), kwargs, self._checkpoint)
+                result = await self._python.call(target, list(map(self._here, args)), self._checkpoint)
                 return self._masked(result)
             assert self._python, "the request is for the fix of a call"
             await self._python.fix()

@@ -6,7 +6,7 @@ import json
 import os
 import pickle
 import socket
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -88,11 +88,7 @@ class ForkedPython:
         self._child: Child | None = None
 
     async def call(
-        self,
-        target: str,
-        args: Sequence[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
-        on_checkpoint: OnCheckpoint | None = None,
+        self, target: str, args: Sequence[Any] = (), on_checkpoint: OnCheckpoint | None = None
     ) -> Json | ScriptVerdict:
         await self.end()
         child = self._child = Child(self._journal)
@@ -101,7 +97,7 @@ class ForkedPython:
         except OSError as error:
             raise TaskError(f"cannot start Python: {error.strerror}") from error
         env = {**self._env, "PWD": str(self._folder), MARK_VARIABLE: child.mark}
-        return await self._ask(child, (self._folder, env, target, tuple(args), dict(kwargs or {})), on_checkpoint)
+        return await self._ask(child, (self._folder, env, target, tuple(args)), on_checkpoint)
 
     async def fix(self) -> None:
         assert self._child, "there has been no verdict"

@@ -78,12 +78,12 @@ class Call:
         if os.getpid() == pid:
             self._send(*answer)
 
-    def _perform(self, folder: Path, env: dict[str, str], target: str, args: Any, kwargs: Any) -> tuple[str, bytes]:
+    def _perform(self, folder: Path, env: dict[str, str], target: str, args: Any) -> tuple[str, bytes]:
         _enter(folder, env)
         for each in args:
             if isinstance(each, TaskContext):
                 each._store = self._checkpoint
-        result = self._finished(resolve(target)(*args, **kwargs))
+        result = self._finished(resolve(target)(*args))
         if isinstance(result, CheckResult):
             self._fix = result.fix
             return "verdict", _verdict(result)

@@ -4,15 +4,14 @@ An action's effect and the record of its completion are one transaction, so it h
 lines act outside the state file, and a crash can repeat them.
 """
 
-import asyncio
 import logging
 from datetime import datetime
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from orxtra.core.access import source_principal
+from orxtra.core.concurrency import time_limit
 from orxtra.core.data import Json, holds_pairs, require_shallow
-from orxtra.core.errors import TaskError
 from orxtra.core.events import Event
 from orxtra.core.secrets import Secrets
 from orxtra.execution.capture import Transcript
@@ -125,12 +124,10 @@ class DeliveryWorker:
         transcript = Transcript(merged=True)
         try:
             async with (
-                asyncio.timeout(action.timeout),
+                time_limit(action.timeout, str(action.script)),
                 self._executor.python(ExecEnvironment(folder=self._workspace), transcript) as python,
             ):
                 await python.call(CALL_FOR_EFFECT, [action.script, [each.event for each in pending]])
-        except TimeoutError:
-            raise TaskError(f"{action.script} timed out after {action.timeout:g}s") from None
         finally:
             for line in self._secrets.mask(transcript.stderr.text()).splitlines():
                 log.info("%s: %s", subscription, line)

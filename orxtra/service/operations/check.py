@@ -1,6 +1,5 @@
 """The tests check on the checkout as it stands, with no workflow. The tests run in a private copy."""
 
-import asyncio
 import secrets
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
@@ -16,6 +15,7 @@ from orxtra.checks.tests.runners import find_command, why_no_report
 from orxtra.checks.tests.running import TestCommand, TestRun, with_report_variable
 from orxtra.checks.tests.verdict import Rules, judge_change
 from orxtra.core.access import Scope
+from orxtra.core.concurrency import time_limit
 from orxtra.core.data import Json
 from orxtra.core.errors import Refused, TaskError
 from orxtra.core.evidence import Evidence
@@ -103,14 +103,14 @@ class _Suite:
             layout = Layout(Path(scratch), secrets.token_hex(6))  # so that nothing is written in the checkout
             copies = Copies(layout, repository, known.found_in)
             command = TestCommand(
-                command=given, executor=executor, scratch=layout.scratch, mask=known.mask, time_limit=_limit
+                command=given, executor=executor, scratch=layout.scratch, mask=known.mask, time_limit=time_limit
             )
             suite = await in_thread(cls, repository, copies, command, timeout)
             try:
                 await in_thread(copies.fill, suite.copy, suite.work)
                 yield suite
             finally:
-                await executor.close()
+                await executor.aclose()
                 await in_thread(copies.release, suite.copy, reusable=False)
                 await in_thread(copies.close)
 
@@ -154,12 +154,3 @@ def _reconfigured(change: TreeChange) -> Iterator[Problem]:
         changes_settings = runner_files.changes_settings(path, old, new)
         if policy.objection(path, existed=old is not None, changes_settings=changes_settings):
             yield Problem(Fault.TAMPERED, path, "It changes the test runner's configuration.")
-
-
-@asynccontextmanager
-async def _limit(seconds: float | None) -> AsyncIterator[None]:
-    try:
-        async with asyncio.timeout(seconds):
-            yield
-    except TimeoutError:
-        raise TaskError(f"timed out after {seconds:g}s") from None

@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,7 +20,6 @@ from orxtra.files.file_status import is_cache_or_internal
 from orxtra.files.git.command import GitError
 from orxtra.files.git.repository import Repository
 from orxtra.files.protect import covers_nothing
-from orxtra.loading.subscriptions import load_subscription
 from orxtra.loading.validation import LoadedFile, load_file
 from orxtra.loading.workflows import load_workflow
 from orxtra.service.dispatch.queue import workflow_inside
@@ -61,8 +60,6 @@ async def validate(session: Session, paths: Sequence[Path]) -> Validation:
     for path in paths:
         try:
             loaded = load_file(path, session.workspace, worst_case)
-            if loaded.kind == "subscription":
-                load_subscription(path, session.workspace)
             warnings += loaded.warnings
             warnings += _idle_protect_globs(session.workspace, loaded.plan) if loaded.plan else []
             warnings += [Problem(warning) for warning in map(retirement, loaded.models) if warning]
@@ -97,9 +94,9 @@ async def _unresolved(workspace: Path, loaded: LoadedFile) -> list[Problem]:
     """Report each `module:function` that cannot be imported. That is tried in a child process, as in a run."""
     if not (places := loaded.python_targets):
         return []
-    executor = LocalExecutor(workspace)
     try:
         async with (
+            aclosing(LocalExecutor(workspace)) as executor,
             asyncio.timeout(IMPORT_TIMEOUT),
             executor.python(ExecEnvironment(folder=workspace), Transcript()) as python,
         ):
@@ -107,8 +104,6 @@ async def _unresolved(workspace: Path, loaded: LoadedFile) -> list[Problem]:
     except (TaskError, TimeoutError) as error:
         cause = str(error) or f"it took over {IMPORT_TIMEOUT} s"
         return [Problem(f"importing {', '.join(places)} failed: {cause}")]
-    finally:
-        await executor.close()
     return [place.problem(cause) if (place := places[name]) else Problem(cause) for name, cause in causes.items()]
 
 

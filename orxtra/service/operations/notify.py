@@ -5,7 +5,7 @@ import os
 import sys
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 
 from orxtra.core.concurrency import run_shielded
 from orxtra.core.errors import OrxtraError, TaskError
@@ -172,10 +172,8 @@ async def _send(session: Session, row: RunRow, settings: Notify, message: str) -
         head, gap, commands = message.partition("\n\n")
         text = head.replace("@", "@\u200b").replace("<", "<\u200b") + gap + commands
         sending.append(run("urls_env", [sys.executable, "-P", "-c", APPRISE, settings.urls_env], text))
-    try:
+    async with aclosing(executor):
         await asyncio.gather(*sending)
-    finally:
-        await executor.close()
 
 
 def _leaves(tasks: list[TaskSummary]) -> list[TaskSummary]:

@@ -80,7 +80,7 @@ class Ownership:
             finally:
                 self._pack_up(run)
         finally:
-            await run_shielded(executor.close())
+            await run_shielded(executor.aclose())
 
     async def _take_over(self, stored: Plan, inputs: dict[str, Json]) -> None:
         from orxtra.engine import takeover  # a new run needs neither

@@ -4,11 +4,12 @@ import asyncio
 import logging
 import time
 from collections.abc import Coroutine
+from contextlib import aclosing
 from dataclasses import replace
 from decimal import Decimal
 
 from orxtra.core.access import Scope
-from orxtra.core.concurrency import wait_at_most
+from orxtra.core.concurrency import cancel_and_wait, wait_at_most
 from orxtra.core.errors import OrxtraError, Owned, Refused, TaskError, Unavailable
 from orxtra.core.events import Event
 from orxtra.core.states import RunState
@@ -111,13 +112,8 @@ class Worker:
 
     async def _stop(self) -> None:
         await asyncio.sleep(0)  # a task that is cancelled before its first step could not release its job
-        tasks = [*self._runs, *self._deliveries]
-        for task in tasks:
-            task.cancel()
-        try:
-            await asyncio.gather(*tasks, return_exceptions=True)
-        finally:
-            await self._executor.close()
+        async with aclosing(self._executor):
+            await cancel_and_wait(self._runs | self._deliveries)
 
     def _start(self, claim: Claim, among: set[asyncio.Task[None]]) -> None:
         self._spawn(self._attempt(claim), among, f"{describe(claim.job)} is left to the reaper")
