@@ -2,9 +2,9 @@
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from orxtra.core.data import Json, parse_json, shorten, to_json, unfenced
@@ -21,7 +21,7 @@ from orxtra.kinds.csv_files import read_rows, require_column
 from orxtra.kinds.group import gather_outputs, raise_for_failures, run_children
 from orxtra.spec.keys import Declared, WrittenTable, data, key, template, validated, values_of
 from orxtra.spec.task_spec import TaskSpec
-from orxtra.spec.template import Reference, Source, Template, fill
+from orxtra.spec.template import Reference, Source, Template, fill, parts_of, references_in
 from orxtra.spec.values import Text
 
 LONGEST_ITEM_NAME = 200
@@ -172,19 +172,10 @@ async def _read_items(attempt: AttemptContext, action: RunEach) -> list[Json]:
     return items
 
 
-def _of_the_item(part: object) -> Iterator[Reference]:
+def _of_the_item(task: TaskSpec) -> Iterator[Reference]:
     """The placeholders that name the item, anywhere in a task. A `for_each` inside it has items of its own."""
-    inner: Iterable[object] = ()
-    if isinstance(part, Reference):
-        yield from [part] if part.source is Source.ITEM else ()
-    elif isinstance(part, RunEach):
-        inner = [part.items]
-    elif is_dataclass(part):
-        inner = (getattr(part, each.name) for each in fields(part) if each.compare)
-    elif isinstance(part, dict | list | tuple):
-        inner = part.values() if isinstance(part, dict) else part
-    for each in inner:
-        yield from _of_the_item(each)
+    found = references_in(task, lambda part: [part.items] if isinstance(part, RunEach) else parts_of(part))
+    return (each for each in found if each.source is Source.ITEM)
 
 
 def parse_items(value: Json) -> list[Json]:

@@ -4,7 +4,7 @@
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Literal, Self, TypeVar
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
@@ -17,12 +17,21 @@ from orxtra.spec.config import load_config
 from orxtra.spec.documents import ErrorReport, SourceLocation
 from orxtra.spec.files import SourceFiles, name_in
 from orxtra.spec.inputs import check_input_names
-from orxtra.spec.keys import Declared, Written, WrittenTable, data, key, template, valid_part, validated, values_of
+from orxtra.spec.keys import (
+    Declared,
+    Parser,
+    Written,
+    WrittenTable,
+    data,
+    key,
+    template,
+    valid_part,
+    validated,
+    values_of,
+)
 from orxtra.spec.placeholders import NameScope
-from orxtra.spec.template import Reference, Template
+from orxtra.spec.template import Reference, Template, references_in
 from orxtra.spec.values import Data, FileShape, Name, Shape, Strings, Table, Target, Text, TimeLimit, one_or_many
-
-Parsed = TypeVar("Parsed")
 
 # Each kind of action, and the one other key that goes with it.
 KINDS = {"notify": "message", "script": "timeout", "log": "level", "workflow": "inputs", "event": "data"}
@@ -44,12 +53,23 @@ class Accumulate(Shape):
     seconds: TimeLimit | None = None
 
 
-def _text(text: str, table: WrittenTable) -> Template:
-    return _checked_fields(template(text, table), table.location)
+def _of_an_event(parse: Parser) -> Parser:
+    """An event's own fields are known, so a wrong one need not wait for a delivery to be found."""
+
+    def checked(value: Json, table: WrittenTable) -> Json:
+        for reference in references_in(parsed := parse(value, table)):
+            _check_field(reference, table.location)
+        return parsed
+
+    return checked
 
 
-def _data(value: Json, table: WrittenTable) -> Json:
-    return _checked_fields(data(value, table), table.location)
+def _check_field(reference: Reference, location: SourceLocation) -> None:
+    fields, written = list(reference.fields), reference.written
+    if fields and reference.name == "events" and not fields.pop(0).isdecimal():
+        location.error(f"{written}: {{events}} is an array, so a position comes first, as in {{events.0.type}}")
+    elif fields and fields[0] not in EVENT_FIELDS:
+        location.error(f"{written}: an event has no {fields[0]!r}{location.suggestion(fields[0], EVENT_FIELDS)}")
 
 
 def _event_type(type: str, table: WrittenTable) -> str:
@@ -67,15 +87,15 @@ class SubscriptionAction(Declared):
     """It has exactly one of the keys of `KINDS`. Its data and inputs have templates in place of strings."""
 
     notify: str | None = key(None, Text)  # a consumer
-    message: Template | None = key(None, Text, _text)
+    message: Template | None = key(None, Text, _of_an_event(template))
     script: str | None = key(None, Target)
     timeout: float = key(300.0, TimeLimit)
-    log: Template | None = key(None, Text, _text)
+    log: Template | None = key(None, Text, _of_an_event(template))
     level: str = key("info", Literal["debug", "info", "warning", "error"])
     workflow: str | None = key(None, Text)  # from the workspace
-    inputs: dict[str, Json] = key({}, Table, _data)
+    inputs: dict[str, Json] = key({}, Table, _of_an_event(data))
     event: str | None = key(None, Text, _event_type)
-    data: Json = key({}, Data, _data)
+    data: Json = key({}, Data, _of_an_event(data))
     accumulate: Accumulate | None = key(None, Accumulate)
     location: SourceLocation = field(compare=False)
 
@@ -186,22 +206,3 @@ def _read(top: SourceLocation, files: SourceFiles | None) -> Subscription:
         if (right := valid_part(SubscriptionAction.shape(), table))
     ]
     return Subscription(filters, list(filter(None, actions)), top)
-
-
-def _checked_fields(parsed: Parsed, location: SourceLocation) -> Parsed:
-    """An event's own fields are known, so a wrong one need not wait for a delivery to be found."""
-    if isinstance(parsed, dict | list):
-        for each in parsed.values() if isinstance(parsed, dict) else parsed:
-            _checked_fields(each, location)
-    for part in parsed.parts if isinstance(parsed, Template) else ():
-        if isinstance(part, Reference) and part.fields:
-            _check_field(part, location)
-    return parsed
-
-
-def _check_field(reference: Reference, location: SourceLocation) -> None:
-    fields, written = list(reference.fields), reference.written
-    if reference.name == "events" and not fields.pop(0).isdecimal():
-        location.error(f"{written}: {{events}} is an array, so a position comes first, as in {{events.0.type}}")
-    elif fields and fields[0] not in EVENT_FIELDS:
-        location.error(f"{written}: an event has no {fields[0]!r}{location.suggestion(fields[0], EVENT_FIELDS)}")

@@ -7,7 +7,7 @@ from typing import Any
 
 from orxtra.spec.agents import AgentSpec, ModelSpec, TeamSpec
 from orxtra.spec.task_spec import KEYS, TaskSpec
-from orxtra.spec.template import Reference, Source, Template
+from orxtra.spec.template import Reference, Source, Template, parts_of
 
 _IGNORED = frozenset(
     {name for name, key in KEYS.items() if not key.reruns} | {"location", "token_budget", "max_steps"}  # an agent's
@@ -85,9 +85,6 @@ def outside_references(value: object, depth: int = -1) -> Iterator[Reference]:
             yield replace(value, up=0)
         case Reference() | AgentSpec() | TeamSpec():
             return
-        case dict() | list() | tuple():
-            for each in value.values() if isinstance(value, dict) else value:
-                yield from outside_references(each, depth)
-        case _ if is_dataclass(value):
-            for each in (getattr(value, field.name) for field in fields(value) if field.compare):
+        case _:
+            for each in parts_of(value):
                 yield from outside_references(each, depth + isinstance(value, TaskSpec))

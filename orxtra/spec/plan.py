@@ -13,7 +13,7 @@ from orxtra.spec.documents import SourceLocation
 from orxtra.spec.files import is_generated, read_text
 from orxtra.spec.graph import Graph
 from orxtra.spec.inputs import InputSpec
-from orxtra.spec.task_spec import TaskSpec
+from orxtra.spec.task_spec import BudgetPolicy, TaskSpec
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,6 +102,19 @@ def with_their_teams(agents: Iterable[AgentSpec]) -> tuple[AgentSpec, ...]:
             found[key] = agent
             pending += members(agent.team)
     return tuple(found.values())
+
+
+def under_a_budget(
+    task: TaskSpec, covered: bool, counts: Callable[[BudgetPolicy | None], bool], policy: BudgetPolicy | None = None
+) -> Iterator[AgentSpec]:
+    """The agents that work under a budget whose policy `counts`. `covered` says that one is around the task."""
+    policy = task.budget_policy or policy
+    covered = covered or (counts(policy) and task.budget is not None)
+    for agent in with_their_teams(agents_named_by(task)):
+        if covered or (counts(policy) and agent.budget is not None):
+            yield agent
+    for each in inside(task):
+        yield from under_a_budget(each, covered, counts, policy)
 
 
 def graph_of(tasks: Mapping[str, TaskSpec]) -> Graph:

@@ -1,8 +1,8 @@
 """Text with placeholders in it, parsed at load and filled in when a task runs."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, fields, is_dataclass
 from enum import Enum, auto
 
 from orxtra.core.data import Json, as_text, find_json, shorten
@@ -126,3 +126,16 @@ class CommandLine:
         """The arguments, and the environment variables that carry the values."""
         values = {name: Template((value,)).text(lookup) for name, value in self.variables}
         return [word.text(lookup) for word in self.argv], values
+
+
+def parts_of(value: object) -> Iterable[object]:
+    """What stands directly inside a piece of a plan, less the fields that do not bear on what it does."""
+    if isinstance(value, dict | list | tuple):
+        return value.values() if isinstance(value, dict) else value
+    return [getattr(value, each.name) for each in fields(value) if each.compare] if is_dataclass(value) else ()
+
+
+def references_in(value: object, inside: Callable[[object], Iterable[object]] = parts_of) -> Iterator[Reference]:
+    """The placeholders in a piece of a plan, at any depth."""
+    for part in inside(value):
+        yield from [part] if isinstance(part, Reference) else references_in(part, inside)

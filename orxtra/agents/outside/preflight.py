@@ -3,15 +3,14 @@
 import os
 import shutil
 import tomllib
-from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 
 from orxtra.agents.outside.launch import is_restricted, project_folders, shared_api
 from orxtra.core.errors import Problem
 from orxtra.spec.agents import AgentSpec, matches_any
-from orxtra.spec.plan import Plan, agents_named_by, inside, walk, with_their_teams
-from orxtra.spec.task_spec import RESERVING_POLICIES, BudgetPolicy, TaskSpec
+from orxtra.spec.plan import Plan, under_a_budget, walk
+from orxtra.spec.task_spec import RESERVING_POLICIES
 
 API_TITLES = {
     "messages": "Anthropic's Messages",
@@ -64,7 +63,7 @@ def unusable(plan: Plan, workspace: Path, *, run_budget: bool = False, period_ca
         if (complaint := api_complaint(agent) or settings_complaint(agent, workspace))
     ]
     covered = period_cap or (run_budget and plan.root.budget_policy in RESERVING_POLICIES)
-    for agent in _under_hard_budget(plan.root, None, covered):
+    for agent in under_a_budget(plan.root, covered, lambda policy: policy in RESERVING_POLICIES):
         if agent.subscription and agent.runs_outside:
             message = (
                 f"{agent.name} has `subscription = true`, so its cost is only an estimate and no hard budget can hold "
@@ -93,17 +92,6 @@ def _unknown_part(file: Path, harmless: list[str]) -> str | None:
     except (OSError, ValueError):  # it is not TOML, so nothing in it is known
         return str(file)
     return next((f"`{key}` in {file}" for key in keys if not matches_any([key], harmless)), None)
-
-
-def _under_hard_budget(task: TaskSpec, policy: BudgetPolicy | None, covered: bool) -> Iterator[AgentSpec]:
-    policy = task.budget_policy or policy
-    hard = policy in RESERVING_POLICIES
-    covered = covered or (hard and task.budget is not None)
-    for agent in with_their_teams(agents_named_by(task)):
-        if covered or (hard and agent.budget is not None):
-            yield agent
-    for each in inside(task):
-        yield from _under_hard_budget(each, policy, covered)
 
 
 def _problem(agent: AgentSpec, key: str, message: str) -> Problem:

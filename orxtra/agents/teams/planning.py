@@ -13,7 +13,7 @@ from orxtra.engine.context import AttemptContext
 from orxtra.engine.state import Lifetime, StateKey
 from orxtra.spec.plan import walk
 from orxtra.spec.task_spec import TaskSpec
-from orxtra.spec.template import Reference
+from orxtra.spec.template import references_in
 
 REFUSALS = StateKey("overseer.refused_plans", list[str], Lifetime.ATTEMPT)  # why, since the last that was accepted
 MOST_REFUSALS = 5
@@ -132,6 +132,5 @@ def _waits_idly(spec: TaskSpec) -> bool:
         return False
     agent = spec.action.agent
     changes = agent.harness or agent.tools.python or agent.tools.mcp or any(map(agent.tools.allows, CHANGING_TOOLS))
-    references = (part for part in spec.action.prompt.parts if isinstance(part, Reference))
-    uses_results = any(each.source.is_of_a_task for each in references)
+    uses_results = any(each.source.is_of_a_task for each in references_in(spec.action.prompt))
     return not (changes or uses_results or spec.when or spec.context_refinement)

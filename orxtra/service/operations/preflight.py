@@ -9,9 +9,8 @@ from orxtra.core.data import Json, to_json
 from orxtra.core.errors import Problem, Refused
 from orxtra.core.secrets import Secrets
 from orxtra.service.operations.options import RunOptions
-from orxtra.spec.agents import AgentSpec
 from orxtra.spec.config import Config, load_config
-from orxtra.spec.plan import Plan, agents_named_by, inside, walk, with_their_teams
+from orxtra.spec.plan import Plan, inside, under_a_budget, walk, with_their_teams
 from orxtra.spec.task_spec import TaskSpec
 
 
@@ -78,18 +77,9 @@ def _require_programs(plan: Plan, workspace: Path, options: RunOptions) -> None:
 def _model_problems(plan: Plan, *, capped: bool) -> list[Problem]:
     from orxtra.agents.models.preflight import missing_keys, unknown_providers, unpriced
 
-    with_own_budget = (agent for agent in plan.agents if agent.budget is not None)
-    budgeted = with_their_teams([*_under_budget(plan.root, capped=capped), *with_own_budget])
+    budgeted = with_their_teams(under_a_budget(plan.root, capped, lambda policy: True))
     with_keys = [agent for agent in plan.agents if not agent.subscription]
     return missing_keys(with_keys) + (unknown_providers(plan.agents) or unpriced(budgeted))
-
-
-def _under_budget(spec: TaskSpec, *, capped: bool) -> Iterator[AgentSpec]:
-    capped = capped or spec.budget is not None
-    if capped:
-        yield from agents_named_by(spec)
-    for each in inside(spec):
-        yield from _under_budget(each, capped=capped)
 
 
 def _local_only_on_cluster(spec: TaskSpec, *, remote: bool, isolated: bool) -> Iterator[Problem]:
