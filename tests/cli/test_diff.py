@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 
 from orxtra.files.attempt import change_log
+from orxtra.files.git.command import Git
 from tests.cli.samples import ask, command, write
 from tests.support.model_server import call, end
 from tests.support.project import block_until, eventually
@@ -47,6 +48,22 @@ def test_the_patch_is_whole_and_applies_after_the_run_has_completed(project, orx
     assert_reproduces(project, orxtra("diff", "latest").stdout)
     listed = " ".join(orxtra("diff", "latest", "--stat").stdout.split())
     assert all(text in listed for text in ("data.bin | (added, binary)", "long.txt | +300000 -0", "old.txt → new"))
+
+
+def test_the_same_few_git_processes_show_any_number_of_changes_and_are_then_gone(project, orxtra, monkeypatch):
+    edit = "mkdir -p in; seq {item} > in/{item}.txt; echo end > 'in/new\nline'"
+    write(project, command("each", edit, for_each=[1, 2, 3, 4], branch="fix/{item}"))
+    project.commit_all()
+    project.git("config", "user.name", "tests"), project.git("config", "user.email", "tests@example.invalid")
+    assert project.run().state == "completed"
+    started, start = [], Git.start
+    monkeypatch.setattr(Git, "start", lambda *args, **options: started.append(start(*args, **options)) or started[-1])
+
+    branches = orxtra("diff", "latest", "--json").json["branches"]
+    assert [[file["added"] for file in each["files"]] for each in branches] == [[1, 1], [2, 1], [3, 1], [4, 1]]
+    assert all(each["patch"].startswith("diff --git") and each["patch"].endswith("+end\n") for each in branches)
+    assert len(started) <= 3 and all(each.returncode is not None for each in started)
+    assert "in/4.txt" in orxtra("report", "latest", "--output", "-").stdout and len(started) <= 6
 
 
 def test_items_that_change_one_file_add_up_and_a_failed_one_is_left_out(project, orxtra):

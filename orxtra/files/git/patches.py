@@ -1,19 +1,21 @@
 """Make patches from stored changes. Git does it in a temporary repository, so the project's is not needed."""
 
-import os
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from orxtra.core.errors import Unavailable
-from orxtra.files.git.command import Git, GitError, split
-from orxtra.store.changes import ChangeSets, FileChange, blob_of, blobs_of
+from orxtra.files.git.command import GitError, Session, split
+from orxtra.files.git.trees import Entry, Trees
+from orxtra.store.changes import ChangeSets, Content, FileChange, blob_of, blobs_of
 
 SHA256_DIGITS = 64
-COMPARE = ("diff-tree", "-r", "--find-renames", "old", "new")
+SETTINGS = ("core.bigFileThreshold=512m",)  # git takes a larger file for a binary one
+TO_READ, TO_APPLY, TO_COUNT = ("--patch",), ("--patch", "--binary", "--full-index"), ("--numstat", "-z")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,46 +28,97 @@ class FileStat:
     inexact: Literal["masked", "too_large"] | None = None  # it holds a secret, or is left out of the patch
 
 
-def patch(stored: ChangeSets, files: Sequence[FileChange], *, binary: bool) -> bytes:
-    """With `binary` the patch is one that `git apply` takes. Without it, binary files are only named."""
-    return patch_maker(stored, files, binary=binary)()
+class Patches:
+    """The same few git processes make all of them, until it is closed."""
+
+    def __init__(self) -> None:
+        self._repositories: dict[str, _Scratch] = {}
+
+    def close(self) -> None:
+        while self._repositories:
+            self._repositories.popitem()[1].folder.cleanup()
+
+    def patch(self, stored: ChangeSets, files: Sequence[FileChange], *, binary: bool) -> bytes:
+        """With `binary` the patch is one that `git apply` takes. Without it, binary files are only named."""
+        files = _split_too_large(stored, files)[0]
+        return self.compare(files, stored.contents(blobs_of(files)), TO_APPLY if binary else TO_READ)
+
+    def stats(self, stored: ChangeSets, files: Sequence[FileChange]) -> list[FileStat]:
+        whole, too_large = _split_too_large(stored, files)
+        found = [FileStat(path=each.path, status=_status(each), inexact="too_large") for each in too_large]
+        numstat = self.compare(whole, stored.contents(blobs_of(whole)), TO_COUNT)
+        counted = {path: rest for path, *rest in _parse_numstat(numstat)}
+        sources, masked = {source for source, _, _ in counted.values()}, stored.inexact_blobs(blobs_of(whole))[0]
+        for change in (each for each in whole if each.path not in sources):
+            # Git sees no change in a file whose two versions are masked alike.
+            source, added, removed = counted.get(change.path, ("", "0", "0"))
+            found.append(
+                FileStat(
+                    path=change.path,
+                    status="renamed" if source else _status(change),
+                    renamed_from=source or None,
+                    added=None if added == "-" else int(added),
+                    removed=None if removed == "-" else int(removed),
+                    inexact="masked" if masked & blobs_of([change]) else None,
+                )
+            )
+        return sorted(found, key=lambda stat: stat.path)
+
+    def compare(self, files: Sequence[FileChange], contents: Iterable[Content], options: tuple[str, ...]) -> bytes:
+        """What `git diff-tree` prints with these options."""
+        if not (blobs := blobs_of(files)):
+            return b""
+        object_format = "sha256" if len(min(blobs)) == SHA256_DIGITS else "sha1"  # a binary patch names its blobs
+        try:
+            if object_format not in self._repositories:
+                self._repositories[object_format] = _Scratch(object_format)
+            return self._repositories[object_format].compare(files, contents, options)
+        except (GitError, OSError) as error:
+            raise Unavailable(f"the changes cannot be shown: {error}") from error
 
 
 def patch_maker(stored: ChangeSets, files: Sequence[FileChange], *, binary: bool) -> Callable[[], bytes]:
     """This reads the state file. What it returns runs git, and may be called in any thread."""
     files = _split_too_large(stored, files)[0]
-    commands = b"".join(_import_commands(stored, files))
+    contents = list(stored.contents(blobs_of(files)))
 
     def make() -> bytes:
-        if not files:
-            return b""
-        with _repository(files, commands) as git:
-            return git(*COMPARE, "--patch", *(["--binary", "--full-index"] if binary else []))
+        with closing(Patches()) as patches:
+            return patches.compare(files, contents, TO_APPLY if binary else TO_READ)
 
     return make
 
 
-def stats(stored: ChangeSets, files: Sequence[FileChange]) -> list[FileStat]:
-    whole, too_large = _split_too_large(stored, files)
-    found = [FileStat(path=each.path, status=_status(each), inexact="too_large") for each in too_large]
-    if whole:
-        by_path, masked = {each.path: each for each in whole}, stored.inexact_blobs(blobs_of(whole))[0]
-        with _repository(whole, b"".join(_import_commands(stored, whole))) as git:
-            counted = {path: rest for path, *rest in _parse_numstat(git(*COMPARE, "--numstat", "-z"))}
-        sources = {source for source, _, _ in counted.values()}
-        for path in by_path.keys() - sources:  # git sees no change in a file whose two versions are masked alike
-            source, added, removed = counted.get(path, ("", "0", "0"))
-            found.append(
-                FileStat(
-                    path=path,
-                    status="renamed" if source else _status(by_path[path]),
-                    renamed_from=source or None,
-                    added=None if added == "-" else int(added),
-                    removed=None if removed == "-" else int(removed),
-                    inexact="masked" if masked & blobs_of([by_path[path]]) else None,
-                )
-            )
-    return sorted(found, key=lambda stat: stat.path)
+class _Scratch:
+    """A temporary repository, with one `git diff-tree` for each set of options."""
+
+    def __init__(self, object_format: str) -> None:
+        self.folder = tempfile.TemporaryDirectory(prefix="orxtra-")
+        home = Path(self.folder.name)
+        self._trees = Trees(home, None, in_repository=False, object_format=object_format)
+        self._git = replace(self._trees.git_in(home, home / "index"), settings=SETTINGS)
+        self._sessions: dict[tuple[str, ...], Session] = {}
+
+    def compare(self, files: Sequence[FileChange], contents: Iterable[Content], options: tuple[str, ...]) -> bytes:
+        trees = self._trees
+        written = {each.blob: trees.objects.write("blob", each.data()) for each in contents}  # masking changes an id
+
+        def entry(version: str | None) -> Entry | None:
+            return Entry(int(version.split()[0], 8), written[blob_of(version)]) if version else None
+
+        old = trees.with_entries(trees.empty, {each.path: entry(each.old) for each in files})
+        new = trees.with_entries(trees.empty, {each.path: entry(each.new) for each in files})
+        if options not in self._sessions:
+            self._sessions[options] = Session(self._git, "diff-tree", "--stdin", "-r", "--find-renames", *options)
+        # Git repeats the line that names the trees, and then, after their difference, any line that names none.
+        end, printed = f"end {uuid.uuid4()}", bytearray()
+        with self._sessions[options].answer_to(f"{old} {new}\n{end}") as answer:
+            answer.readline()
+            for line in answer:
+                printed += line
+                if line.endswith(end.encode(), 0, -1):
+                    return bytes(printed[: -len(end) - 1])
+            raise GitError("git diff-tree has ended")
 
 
 def _status(change: FileChange) -> Literal["added", "deleted", "modified"]:
@@ -85,32 +138,3 @@ def _parse_numstat(output: bytes) -> Iterator[tuple[str, str, str, str]]:
         added, removed, path = field.split("\t", 2)
         source, path = ("", path) if path else (next(fields), next(fields))
         yield path, source, added, removed
-
-
-@contextmanager
-def _repository(files: Sequence[FileChange], commands: bytes) -> Iterator[Git]:
-    """Make a repository whose branches `old` and `new` hold the two sides."""
-    blobs = blobs_of(files)
-    object_format = "sha256" if len(min(blobs)) == SHA256_DIGITS else "sha1"  # a binary patch names its blobs
-    with tempfile.TemporaryDirectory(prefix="orxtra-") as folder:
-        env = {"GIT_DIR": folder, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
-        git = Git(Path(folder), env, ("core.quotePath=false", "core.compression=1", "core.attributesFile=/dev/null"))
-        try:
-            git("init", "--quiet", "--bare", "--template=", f"--object-format={object_format}")
-            git("fast-import", "--quiet", stdin=commands)
-            yield git
-        except GitError as error:
-            raise Unavailable(f"the changes cannot be shown: {error}") from error
-
-
-def _import_commands(stored: ChangeSets, files: Sequence[FileChange]) -> Iterator[bytes]:
-    marks = {}
-    for mark, content in enumerate(stored.contents(blobs_of(files)), 1):
-        marks[content.blob], data = mark, content.data()
-        yield from (f"blob\nmark :{mark}\ndata {len(data)}\n".encode(), data, b"\n")
-    for side in ("old", "new"):
-        yield f"commit refs/heads/{side}\ncommitter orxtra <> 0 +0000\ndata 0\n".encode()
-        for change in files:
-            if version := change.old if side == "old" else change.new:
-                quoted = "".join(f"\\{byte:03o}" for byte in os.fsencode(change.path))
-                yield f'M {version.partition(" ")[0]} :{marks[blob_of(version)]} "{quoted}"\n'.encode()

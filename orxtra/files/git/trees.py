@@ -115,10 +115,12 @@ class Objects:
 
 
 class Trees:
-    def __init__(self, home: Path, repository: Repository | None, *, in_repository: bool) -> None:
+    def __init__(
+        self, home: Path, repository: Repository | None, *, in_repository: bool, object_format: str = "sha1"
+    ) -> None:
         """Unless new objects are to be `in_repository`, they stay in `home`, and go with it."""
         self.home, self.repository, self.in_repository = home, repository, bool(repository and in_repository)
-        self.object_format = repository.object_format if repository else "sha1"
+        self.object_format = repository.object_format if repository else object_format
         self.object_folder = repository.objects if repository and in_repository else home / "objects"
         self.empty = object_id("tree", b"", self.object_format)
         self._env = {

@@ -8,8 +8,7 @@ from threading import Lock
 
 from orxtra.core.access import Scope
 from orxtra.core.errors import NotFound
-from orxtra.files.git import patches
-from orxtra.files.git.patches import FileStat
+from orxtra.files.git.patches import FileStat, Patches
 from orxtra.service.operations.outputs import task_id
 from orxtra.service.operations.session import Session, operation
 from orxtra.store.changes import ChangeSets, Extent, FileChange, NetChanges, blobs_of
@@ -30,6 +29,7 @@ class Changes:
     extent: Extent
     files: Sequence[FileChange]
     _stored: ChangeSets
+    _patches: Patches
 
     @cached_property
     def version(self) -> str:
@@ -40,7 +40,7 @@ class Changes:
     def stats(self) -> list[FileStat]:
         key = self.run_id, self.version
         if (found := _cached_stats.get(key)) is None:
-            found = patches.stats(self._stored, self.files)
+            found = self._patches.stats(self._stored, self.files)
             with _cache_lock:
                 if len(_cached_stats) >= MAX_CACHED_LISTS:
                     del _cached_stats[next(iter(_cached_stats))]
@@ -56,7 +56,7 @@ class Changes:
         return [path for path in masked if path not in too_large], too_large
 
     def patch(self, *, binary: bool = True) -> bytes:
-        return patches.patch(self._stored, self.files, binary=binary)
+        return self._patches.patch(self._stored, self.files, binary=binary)
 
     def since(self, earlier: Sequence[FileChange]) -> "Changes":
         """Return what turns the result of some earlier changes of the same task into the result of these."""
@@ -72,7 +72,7 @@ class Changes:
     def file_patch(self, key: str) -> bytes:
         for stat in self.stats:
             if self.key_of(stat) == key:
-                return patches.patch(self._stored, self._sides(stat), binary=False)
+                return self._patches.patch(self._stored, self._sides(stat), binary=False)
         raise NotFound("this file has changed again since the list was shown")
 
     def _sides(self, stat: FileStat) -> list[FileChange]:
@@ -86,8 +86,8 @@ class Changes:
 class RunChanges:
     """The changes of one run and of its tasks. Use it while its session is open."""
 
-    def __init__(self, store: Store, run_id: str) -> None:
-        self._store, self._run_id = store, run_id
+    def __init__(self, store: Store, run_id: str, patches: Patches) -> None:
+        self._store, self._run_id, self._patches = store, run_id, patches
         self._net = NetChanges(store.db, run_id)
 
     def of(self, task: str = "", extent: Extent = "own") -> Changes:
@@ -96,7 +96,7 @@ class RunChanges:
             files = self._net.visible_to(task)
         else:
             files = self._net.of_task(task) if task else self._net.of_run()
-        return Changes(self._run_id, task, extent, files, ChangeSets(self._store.db, self._run_id))
+        return Changes(self._run_id, task, extent, files, ChangeSets(self._store.db, self._run_id), self._patches)
 
     def by_place(self, task: str = "") -> list[tuple[str | None, Changes]]:
         """The same changes as `of`, but apart: first those to the files, then each inner task's, with its branch."""
@@ -117,7 +117,7 @@ class RunChanges:
 def changes_of(session: Session, run: str) -> RunChanges:
     store = session.existing_store
     with store.db.snapshot():
-        return RunChanges(store, store.runs.find(run).id)
+        return RunChanges(store, store.runs.find(run).id, session.patches)
 
 
 def _digest(files: Sequence[FileChange]) -> str:

@@ -4,9 +4,9 @@ import functools
 import os
 import shlex
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from typing import Concatenate, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, Self, TypeVar
 
 from orxtra.core.access import OPERATOR, Caller, Scope
 from orxtra.core.errors import Refused
@@ -14,6 +14,9 @@ from orxtra.core.secrets import Secrets
 from orxtra.files.secrets import WorkspaceSecrets
 from orxtra.spec.config import Notify, find_workspace, load_config
 from orxtra.store.store import STATE_FOLDER, Store
+
+if TYPE_CHECKING:
+    from orxtra.files.git.patches import Patches
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -26,7 +29,7 @@ class Session:
 
     def __init__(self, workspace: Path, state_file: Path, caller: Caller, store: Store | None = None) -> None:
         self.workspace, self.state_file, self.caller = workspace, state_file, caller
-        self._store = store
+        self._store, self._cleanup = store, ExitStack()
 
     @classmethod
     def local(cls, folder: Path, db: Path | None = None) -> Self:
@@ -37,13 +40,15 @@ class Session:
 
     def acting_as(self, caller: Caller) -> "Session":
         """The same open state file for another caller. Only the first session closes it."""
-        return Session(self.workspace, self.state_file, caller, self.store)
+        other = Session(self.workspace, self.state_file, caller, self.store)
+        other._cleanup = self._cleanup
+        return other
 
     @property
     def store(self) -> Store:
         """The state file, made if there is none."""
         if self._store is None:
-            self._store = Store(self.state_file)
+            self._store = self._cleanup.enter_context(closing(Store(self.state_file)))
         return self._store
 
     @property
@@ -53,7 +58,13 @@ class Session:
 
     @functools.cached_property
     def _empty_store(self) -> Store:
-        return Store(None)
+        return self._cleanup.enter_context(closing(Store(None)))
+
+    @functools.cached_property
+    def patches(self) -> "Patches":
+        from orxtra.files.git.patches import Patches  # a plain run shows none
+
+        return self._cleanup.enter_context(closing(Patches()))
 
     def command(self, workspace: Path, *words: str) -> str:
         """An orxtra command for a person to type, which finds that workspace and this state file from any folder."""
@@ -75,9 +86,7 @@ class Session:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for store in (self._store, vars(self).get("_empty_store")):
-            if store:
-                store.close()
+        self._cleanup.close()
 
 
 def operation(scope: Scope) -> Callable[[Callable[Concatenate[Session, P], R]], Callable[Concatenate[Session, P], R]]:
