@@ -193,8 +193,7 @@ class GitHubSite:
         assert headers["Accept"] == "application/vnd.github+json" and headers["X-GitHub-Api-Version"]
         body, query = json.loads(content or "null"), dict(parse_qsl(address.query))
         if address.path == "/api/graphql":
-            edits = {"userContentEdits": {"nodes": self._issues[body["variables"]["number"]]["edits"]}}
-            return 200, {}, json.dumps({"data": {"repository": {"issue": edits}}}).encode()
+            return 200, {}, json.dumps(self._answer_query(**body)).encode()
         [(template, handler, found)] = [
             (template, handler, found.groupdict())
             for (verb, template), handler in ROUTES.items()
@@ -218,6 +217,41 @@ class GitHubSite:
         if self._description:
             reply = self._description.completed_reply(method, template, status, reply)
         return status, {"Content-Type": "application/json", **more}, json.dumps(reply).encode()
+
+    def _answer_query(self, query, variables):
+        assert variables == {"owner": "acme", "name": "shop"}
+        if found := re.search(r"issue\(number: (\d+)\)", query):
+            fields = {"issue": {"userContentEdits": {"nodes": self._issues[int(found[1])]["edits"]}}}
+        elif "_check_runs" in self.forbidden:
+            return {"data": None, "errors": [{"type": "FORBIDDEN", "message": "Resource not accessible"}]}
+        else:
+            listed = self.git("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads/")
+            heads, asked = dict(map(str.split, listed.splitlines())), re.findall(r"(\w+): pullRequest\D+(\d+)", query)
+            fields = {alias: self._as_node(self._issues[int(number)], heads) for alias, number in asked}
+        return {"data": {"repository": fields}}
+
+    def _as_node(self, pull, heads):
+        """Its jobs are as if started by hand, which keeps them out of the roll-up."""
+
+        def nodes(said):
+            return {"nodes": [{"fullDatabaseId": str(it["id"]), "lastEditedAt": None} for it in said[-100:]]}
+
+        head = heads.get(pull["head"], "0" * 40)
+        states = [each["state"].upper() for each in self._statuses.get(head, {}).values()]
+        counts = [{"state": each, "count": states.count(each)} for each in ("ERROR", "FAILURE", "PENDING", "SUCCESS")]
+        rollup = {"contexts": {"checkRunCountsByState": [], "statusContextCountsByState": counts}}
+        suites = [{"conclusion": each["conclusion"].upper()} for each in self._runs.get(head, ())]
+        commit = {"oid": head, "checkSuites": {"nodes": suites}, "statusCheckRollup": rollup if states else None}
+        return {
+            "number": pull["number"],
+            "url": pull["html_url"],
+            "state": "MERGED" if pull["merged_at"] else pull["state"].upper(),
+            "mergeable": {True: "MERGEABLE", False: "CONFLICTING", None: "UNKNOWN"}[self.mergeable],
+            "baseRefName": pull["base"],
+            "comment": nodes(pull["comments"]),
+            "review": nodes([each for each in pull["reviews"] if each["state"] not in ("PENDING", "DISMISSED")]),
+            "commits": {"nodes": [{"commit": commit}]},
+        }
 
     def _as_issue(self, issue):
         shown = {key: issue[key] for key in ("number", "title", "body", "user", "state", "html_url")}

@@ -105,7 +105,8 @@ def test_a_redirect_keeps_the_method_and_takes_nothing_to_another_host(ask):
 @pytest.mark.forges
 def test_the_graphql_query_fits_githubs_schema():
     script = "import {validate} from '@octokit/graphql-schema'; console.log(validate(process.argv[1]).length)"
-    for query, errors in ((github.EDITS, "0\n"), (github.EDITS.replace("editor", "author"), "1\n")):
+    whole = github.QUERY % "\n".join([github.EDITS % 1, *(github.GLANCE % {"number": each} for each in (2, 3))])
+    for query, errors in ((whole, "0\n"), (whole.replace("editor", "author"), "1\n")):
         assert (
             subprocess.check_output(["node", "--input-type=module", "-e", script, query], cwd=PACKAGES, text=True)
             == errors

@@ -4,9 +4,10 @@ import sys
 
 import pytest
 
-from orxtra.service.forges import following
+from orxtra.service.forges import following, remote
 from orxtra.service.forges.following import MOST_UNASKED
 from orxtra.store.jobs import Jobs, Schedules
+from tests.forges import github_server
 from tests.forges.clone import ADD_A_LINE, EACH_ISSUE, FOLLOW, Clone
 from tests.forges.conftest import everywhere, on, on_both, on_gitea, on_github
 from tests.forges.gitea_server import GiteaSite
@@ -238,7 +239,7 @@ def test_a_person_is_told_of_the_pull_request_once_and_the_report_links_to_it(cl
 def test_a_process_that_does_not_stay_looks_once(clone, site, monkeypatch):
     monkeypatch.setattr(following, "PAUSES", [0.001])
     assert clone.run(pull_request=FOLLOW).exit_code == 3
-    assert sum(path.endswith("/reviews") for _, path in site.requests) == 1
+    assert sum(path.endswith("/graphql") for _, path in site.requests) == 1
 
 
 @on_github
@@ -278,6 +279,51 @@ def test_many_pull_requests_are_looked_at_with_one_list_of_branches_and_count_as
     site.requests.clear()
     assert clone.resume().task("fix").item_counts == {"changed": 3, "unchanged": 0, "failed": 0}
     assert sum(path.endswith("/git-upload-pack") for _, path in site.requests) <= 2  # and one fetch of the base
+
+
+@on("github")
+def test_opening_one_lists_the_branches_only_as_it_begins_and_lands(clone, site, monkeypatch):
+    monkeypatch.setattr(remote, "A_MOMENT", 1e6)
+    assert clone.run(pull_request=FOLLOW).exit_code == 3
+    assert sum(path.endswith("/git-upload-pack") for _, path in site.requests) == 2
+
+
+@on("github")
+def test_quiet_pull_requests_share_their_requests_and_what_happens_is_still_seen(clone, site, monkeypatch):
+    def requests_of_a_look():
+        site.requests.clear()
+        assert clone.resume().exit_code == 3
+        return [path.rpartition("/")[2] for _, path in site.requests if path.startswith("/api/")]
+
+    monkeypatch.setattr(following, "DAY", 1e12)
+    clone.run(for_each=list(range(8)), branch="agent/{item}", pull_request=FOLLOW)
+    site.comment(1, "Nice.", by="visitor")
+    site.review(2, "Looks good.", state="APPROVED")
+    site.set_status("agent/0", "lint", "success")
+    assert requests_of_a_look().count("reviews") == 2
+    assert len(requests_of_a_look()) <= 4  # the repository, and one query or a few
+
+    site.review(2, "", state="COMMENTED", on_line=("work.txt", "Rename it."))
+    site.fail_job(site.pulls()[2]["head"], "tests", "the disk is full")
+    site.set_status(site.pulls()[3]["head"], "lint", "error", "2 errors")
+    requests_of_a_look()
+    assert all(any(text in each for each in clone.told) for text in ("Rename it.", "disk is full", "2 errors"))
+    monkeypatch.setitem(github_server.PERMISSIONS, "visitor", "write")
+    monkeypatch.setattr(following, "DAY", 0.001)
+    requests_of_a_look()
+    assert len(clone.told) == 12 and any("Nice." in each for each in clone.told)
+
+
+@on("github")
+def test_a_comment_is_seen_though_the_list_lags_or_the_token_may_not_glance(opened, site):
+    site.comment(1, "More.")
+    site.interfere = lambda method, path, answer: (200, {}, b"[]") if path.endswith("/1/comments") else answer()
+    assert opened.resume().task("fix").attempts == 1
+    site.interfere = lambda method, path, answer: answer()
+    assert opened.resume().task("fix").attempts == 2
+    site.forbidden.add("_check_runs")
+    site.comment(1, "Again.")
+    assert opened.resume().task("fix").attempts == 3
 
 
 @on_github

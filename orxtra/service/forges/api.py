@@ -86,11 +86,12 @@ class Api:
     async def post(self, url: str, **body: Json) -> Any:
         return (await self.request("POST", url, body)).json()
 
-    async def request(self, method: str, url: str, body: Json = None) -> Reply:
+    async def request(self, method: str, url: str, body: Json = None, *, only_reads: bool = False) -> Reply:
+        writes = method != "GET" and not only_reads
         async with self._turn:
             if time.time() < self._limited_until:
                 raise Outage(f"{self._url.host} limits the rate of requests", self._limited_until)
-            if method != "GET":
+            if writes:
                 await asyncio.sleep(self._next_write - time.monotonic())
             try:
                 reply = await self._send(method, URL(url, encoded=True), body)
@@ -98,7 +99,7 @@ class Api:
                 cause = LOGIN_IN_URL.sub("", str(error)) or type(error).__name__
                 lasting = isinstance(error, aiohttp.ClientConnectorCertificateError)
                 raise (ForgeError if lasting else Outage)(f"{self._url.host} cannot be reached: {cause}") from error
-            if method != "GET":
+            if writes:
                 self._next_write = time.monotonic() + self._between_writes
             self._note_limits(reply)
         if reply.status < 300 and not _is_limited(reply):

@@ -1,13 +1,14 @@
 """What a followed pull request needs next, and what the agent is told of that. It does no I/O."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from orxtra.core.data import shorten
 from orxtra.service.forges.forge import Failure, Remark
 
 MOST_UNASKED = 3  # revisions in a row that no person asked for
 PAUSES = (10, 30, 60, 300, 600)  # seconds between looks. Each divides the next
+DAY = 86_400
 LONGEST_REMARK = 20_000
 LOG_LINES, LOG_CHARACTERS = 150, 12_000
 
@@ -26,6 +27,11 @@ class Progress:
     answered: tuple[str, ...] = ()  # the causes that have had their revision, even if that changed nothing
     unmet: tuple[str, ...] = ()  # those among them whose revision has not been pushed
     unasked: int = 0  # revisions since the last that a person asked for
+    read: dict[str, str] = field(default_factory=dict)  # the last `Pull.said` in which nothing was left to do
+
+    def is_new_day(self, now: float) -> bool:
+        """Then a look relies on no glance, which would not show that a comment's author has been given write access."""
+        return now // DAY != max(self.at, self.looked) // DAY
 
     def due(self, causes: Causes) -> Causes:
         """One revision answers all that is new, and with it all that is unmet."""

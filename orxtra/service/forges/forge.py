@@ -25,12 +25,15 @@ class Account:
 class Pull:
     number: int
     url: str
-    body: str
-    author: Account
+    body: str = ""
+    author: Account = Account("")
     state: Literal["open", "merged", "closed"]
     merged_at: float = 0
     mergeable: bool = False  # false also while the forge has yet to find out
     base: str = ""
+    # Only a glance tells these, which save further requests.
+    said: dict[str, str] | None = None  # when each comment and review was last edited, by the key of its `Remark`
+    without_failures: str = ""  # its head, if no CI status has failed on that
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,6 +102,10 @@ class Forge(ABC):
     async def pull(self, number: int) -> Pull:
         return as_pull(await self.api.get(f"{self._url}/pulls/{number}"))
 
+    async def glance(self, number: int) -> Pull:
+        """For a look at one that is followed. It may lack its body and author."""
+        return await self.pull(number)
+
     async def add_labels(self, number: int, labels: Sequence[str]) -> None:
         await self.api.post(f"{self._url}/issues/{number}/labels", labels=list(labels))
 
@@ -112,10 +119,10 @@ class Forge(ABC):
         """All that is said on a pull request, less the text of approvals, and reviews that are unsent or dismissed."""
         comments, reviews = await self.comments(number), await self._list(f"/pulls/{number}/reviews")
         void = [each for each in reviews if each["state"] in ("PENDING", "DISMISSED") or each.get("dismissed")]
-        asking = [each for each in reviews if each not in void and each["state"] != "APPROVED"]
+        sent = [it | {"body": ""} if it["state"] == "APPROVED" else it for it in reviews if it not in void]
         left_out, on_lines = {each["id"] for each in void}, await self._line_comments(number, reviews)
         on_lines = [each for each in on_lines if each["pull_request_review_id"] not in left_out]
-        return [*comments, *(_as_remark("review", it) for it in asking), *(_as_remark("line", it) for it in on_lines)]
+        return [*comments, *(_as_remark("review", it) for it in sent), *(_as_remark("line", it) for it in on_lines)]
 
     @abstractmethod
     async def may_write(self, account: Account) -> bool: ...

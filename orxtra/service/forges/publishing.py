@@ -49,6 +49,13 @@ def publisher_of(task: AttemptContext) -> Publisher:
     return ForgePublisher(task) if task.spec.pushes else Publisher()
 
 
+def _require_open(pull: Pull) -> None:
+    if pull.state == "merged":
+        raise Concluded(State.COMPLETED)
+    if pull.state == "closed":
+        raise Concluded(State.SKIPPED, f"{pull.url} was closed")
+
+
 class ForgePublisher(Publisher):
     def __init__(self, task: AttemptContext) -> None:
         self._task, self._wanted, self._connection = task, task.spec.pull_request, task.run.shared(connection_of)
@@ -109,18 +116,18 @@ class ForgePublisher(Publisher):
     # Before the work.
 
     async def _prepare(self) -> None:
-        task = self._task
-        if self._progress.number and TRACKING in task.state:
-            await self._require_open(revising=True)
-        elif TRACKING not in task.state:
+        task, is_new = self._task, TRACKING not in self._task.state
+        if is_new:
             base, ended = await self._require_free()
             tracking = await self._branch.begin(base, ended)
             with task.state.transaction():
                 self._require_unclaimed()
                 task.state[TRACKING] = tracking
+        elif self._progress.number:
+            await self._require_revisable()
         elif task.row.state is State.CREATED:  # since it failed, another run may have done its work
             await self._require_free()
-        await self._branch.catch_up()
+        await self._branch.catch_up(fresh=not is_new)
 
     async def _require_free(self) -> tuple[str, str | None]:
         """Returns the ref of its base, and the head of an earlier pull request from its branch that is over."""
@@ -159,15 +166,11 @@ class ForgePublisher(Publisher):
             task.warn(message := f"run {other} is already at work on {name}: resume or cancel that run")
             raise Concluded(State.SKIPPED, message)
 
-    async def _require_open(self, *, revising: bool) -> Pull:
+    async def _require_revisable(self) -> None:
         pull = await self._connection.forge.pull(self._progress.number)
-        if pull.state == "open":
-            return pull
-        if revising:
+        if pull.state != "open":
             self._task.warn(f"{pull.url} has been {pull.state}, so it is not revised")
-        if pull.state == "merged":
-            raise Concluded(State.COMPLETED)
-        raise Concluded(State.SKIPPED, f"{pull.url} was closed")
+        _require_open(pull)
 
     # After the work has landed.
 
@@ -180,7 +183,7 @@ class ForgePublisher(Publisher):
             if pull.state == "open":  # by another task of this branch, or by a person
                 self._note(pull)
         if self._progress.number:
-            await self._require_open(revising=True)
+            await self._require_revisable()
         pushed = await branch.push()
         if isinstance(pushed, Merge):
             if self._progress.unasked >= following.MOST_UNASKED:
@@ -229,9 +232,10 @@ class ForgePublisher(Publisher):
         return bool(self._progress.number and self._progress.attempt and self._wanted and self._wanted.follow)
 
     async def _look(self) -> None:
-        branch, progress, pull = self._branch, self._progress, await self._require_open(revising=False)
+        branch, progress = self._branch, self._progress
+        _require_open(pull := await self._connection.forge.glance(progress.number))
         base = f"refs/heads/{pull.base}"
-        tips = base_tip, head = await branch.tips(base, age=following.PAUSES[0])  # a forge's own record of it may lag
+        tips = base_tip, head = await branch.tips(base, fresh=False)  # a forge's own record of it may lag
         if head and (causes := progress.due(await self._causes(pull, head, base_tip))):
             if await branch.tips(base) != tips:
                 return await self._look()
@@ -247,15 +251,27 @@ class ForgePublisher(Publisher):
         return self._update(looked=time.time())
 
     async def _causes(self, pull: Pull, head: str, base_tip: str) -> Causes:
-        forge, met = self._connection.forge, {*self._progress.answered} - {*self._progress.unmet}
-        said = [it for it in await forge.remarks(pull.number) if it.key not in met and not Mark.of(it.text)]
-        writers = {author for author in {each.author for each in said} if await forge.may_write(author)}
-        remarks = [each for each in said if each.author in writers and each.text.strip()]
-        failures = await forge.failures(head)
+        is_new_day = self._progress.is_new_day(time.time())
+        is_read = pull.said == self._progress.read and not (pull.said and is_new_day)
+        remarks = [] if is_read else await self._open_remarks(pull)
+        is_passing = pull.without_failures == head and not is_new_day
+        failures = [] if is_passing else await self._connection.forge.failures(head)
         # `mergeable` lags behind the base. Before a revision git is asked, so that a conflict needs no second one.
         ask_git = remarks or failures or not pull.mergeable
         conflicts = (await self._branch.merged(head, base_tip))[1:] if ask_git else []
         return following.causes_of(head, remarks, failures, conflicts)
+
+    async def _open_remarks(self, pull: Pull) -> list[Remark]:
+        """Those of writers that no pushed revision has met."""
+        forge, met = self._connection.forge, {*self._progress.answered} - {*self._progress.unmet}
+        found = await forge.remarks(pull.number)
+        said = [it for it in found if it.key not in met and it.text.strip() and not Mark.of(it.text)]
+        writers = {author for author in {each.author for each in said} if await forge.may_write(author)}
+        remarks = [each for each in said if each.author in writers]
+        if pull.said is not None:
+            is_whole = pull.said.keys() <= {each.key for each in found}  # a forge's lists may lag
+            self._update(read=pull.said if is_whole and not remarks else {})
+        return remarks
 
     async def _note_of(self, cause: Remark | Failure) -> str:
         if isinstance(cause, Remark):

@@ -67,22 +67,22 @@ class PushedBranch:
     def _trees(self) -> Trees:
         return self._task.run.shared(RunFiles).isolated.trees
 
-    async def tips(self, base: str, *, age: float = 0) -> tuple[str, str | None]:
+    async def tips(self, base: str, *, fresh: bool = True) -> tuple[str, str | None]:
         """Those of the remote's base and of its branch."""
-        base_tip, theirs = await self._remote.tips(base, f"refs/heads/{self.name}", age=age)
+        base_tip, theirs = await self._remote.tips(base, f"refs/heads/{self.name}", fresh=fresh)
         if not base_tip:
             raise ForgeError(f"the remote has no {base} to start from")
         return base_tip, theirs
 
-    async def _fetch(self, base: str) -> tuple[str | None, str, str | None]:
+    async def _fetch(self, base: str, *, fresh: bool) -> tuple[str | None, str, str | None]:
         """The tips of the local branch, of the remote's base and of its branch. Their commits are then here."""
-        tip, tips = await in_thread(self.local.tip), await self.tips(base)
+        tip, tips = await in_thread(self.local.tip), await self.tips(base, fresh=fresh)
         await self._remote.fetch(*{*tips} - {tip})
         return tip, *tips
 
     async def begin(self, base: str, ended: str | None) -> Tracking:
         """`ended` is the head of the branch's last pull request. A local branch with nothing of its own starts over."""
-        task, (tip, base_tip, theirs) = self._task, await self._fetch(base)
+        task, (tip, base_tip, theirs) = self._task, await self._fetch(base, fresh=True)
         if task.spec.branch and not task.spec.branch.start:
             task.state[FROM] = base_tip
         start = await self._start() or base_tip
@@ -90,9 +90,9 @@ class PushedBranch:
             await self._move(tip, start)
         return Tracking(name=self.name, base=base, left_over=ended if theirs == ended else None)
 
-    async def catch_up(self) -> None:
+    async def catch_up(self, *, fresh: bool = True) -> None:
         """The local branch follows the remote's, unless it has more to push."""
-        tracking, (tip, base_tip, theirs) = self.tracking, await self._fetch(self.tracking.base)
+        tracking, (tip, base_tip, theirs) = self.tracking, await self._fetch(self.tracking.base, fresh=fresh)
         theirs = None if theirs == tracking.left_over else theirs
         if (merge := tracking.merge) and tip in (None, merge.ours):
             tip = await self._move(tip, merge.commit)
@@ -116,7 +116,8 @@ class PushedBranch:
 
     async def push(self) -> str | Merge | None:
         """Returns the commit that is now published, or the merge that is needed first. None means no change."""
-        tracking, (tip, base_tip, theirs) = self.tracking, await self._fetch(self.tracking.base)
+        # If the remote's branch has moved since it was listed, git refuses the push, and this is done again.
+        tracking, (tip, base_tip, theirs) = self.tracking, await self._fetch(self.tracking.base, fresh=False)
         replacing, theirs = (theirs, None) if theirs == tracking.left_over else (None, theirs)
         if not tip or (not theirs and await self._is_within(tip, base_tip)):
             return None
@@ -168,7 +169,8 @@ class PushedBranch:
         return tip
 
     async def _require_only_ours(self, tip: str, base_tip: str, theirs: str | None) -> None:
-        if not (unpublished := await self._unpublished(tip, base_tip, theirs)):
+        own = self._task.state.get(PLANNED)
+        if (unpublished := await self._unpublished(tip, base_tip, theirs)) in ([], [own and own.id]):
             return
         tracking, run = self.tracking, self._task.run
         ours = {event.data["commit"] for event in run.events(["task.committed"], after=run.row.first_event)}
@@ -182,7 +184,8 @@ class PushedBranch:
             )
 
     async def _unpublished(self, tip: str, base_tip: str, theirs: str | None) -> list[str]:
-        known = filter(None, (base_tip, theirs, *self.tracking.published))
+        if tip in (known := [*filter(None, (base_tip, theirs, *self.tracking.published))]):
+            return []
         return (await self._git("rev-list", "--ignore-missing", tip, "--not", "--remotes=origin", *known, "--")).split()
 
     async def _start(self) -> str | None:

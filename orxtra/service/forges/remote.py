@@ -12,6 +12,7 @@ from orxtra.files.git.repository import Repository
 from orxtra.service.forges.api import ForgeError, Outage
 
 TIMEOUT = 1800
+A_MOMENT = 10  # seconds
 TOKEN = "ORXTRA_FORGE_TOKEN"  # a variable of these git processes alone
 HELPER = f'!f() {{ test "$1" = get && printf "username=x-access-token\\npassword=%s\\n" "${TOKEN}"; }}; f'
 
@@ -34,14 +35,14 @@ class Remote:
             settings += ("credential.helper=", f"credential.{home.scheme}://{home.netloc}.helper={HELPER}")
         self._git = Git(repository.top, {"GIT_ASKPASS": "", **({TOKEN: token} if token else {})}, settings)
 
-    async def tips(self, *refs: str, age: float = 0) -> list[str | None]:
-        """The commit that each ref was at, at most `age` seconds ago, or None if the remote has no such ref.
+    async def tips(self, *refs: str, fresh: bool = True) -> list[str | None]:
+        """The commit that each ref is at, or unless `fresh` was at a moment ago. None if the remote has no such ref.
 
         A remote lists all its branches whichever is asked for, so tasks share one list.
         """
         if not all(ref.startswith("refs/heads/") for ref in refs):
             return list(map((await self._list(self._url, *refs)).get, refs))
-        oldest = time.monotonic() - (age if self._branches.keys() >= set(refs) else 0)
+        oldest = time.monotonic() - (0 if fresh or refs[0] not in self._branches else A_MOMENT)
         async with self._turn:
             if self._listed_at < oldest:
                 now = time.monotonic()
