@@ -112,6 +112,14 @@ def test_urls_get_the_message_as_text_with_no_secret(project, service, monkeypat
     assert warnings(project) == ["[notify] urls_env: a service refused the message, or could not be reached"]
 
 
+def test_a_missing_forge_token_is_not_taken_for_a_missing_address(project):
+    forge = {"kind": "gitea", "url": "https://forge.example", "token_env": "UNSET_FORGE_TOKEN"}
+    project.write("orxtra.toml", tomli_w.dumps({"forge": forge}))
+    write(project, command("build"))
+    assert project.run().state == "completed"
+    assert warnings(project) == []
+
+
 def test_a_missing_variable_is_said_at_the_start_and_a_url_in_the_file_is_refused(project, orxtra):
     configure(project, urls_env="CHAT")
     write(project, command("build"))

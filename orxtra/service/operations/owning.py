@@ -162,9 +162,8 @@ class Ownership:
     def _mark_running(self, run: Run) -> None:
         principal, self._began_after = self._session.caller.principal, self._store.events.last_id()
         self._store.secrets.add_names(self._config.secret_names)
-        for name in self._config.secret_names:
-            if not os.environ.get(name):
-                run.warn(f"[notify] urls_env: {name} is not set, so nothing will be sent there")
+        if (name := self._config.notify and self._config.notify.urls_env) and not os.environ.get(name):
+            run.warn(f"[notify] urls_env: {name} is not set, so nothing will be sent there")
         if any(spec.branch for spec in walk(self._plan.root)):
             from orxtra.files.attempt.branch import note_first_head
 
