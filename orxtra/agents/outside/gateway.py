@@ -9,12 +9,12 @@ import hmac
 import secrets
 import socket
 import sys
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Protocol, Self, TypeAlias
+from typing import Self
 
 import aiohttp
 from aiohttp import web
@@ -29,12 +29,11 @@ from orxtra.agents.models.wire.chat_completions import CHAT
 from orxtra.agents.models.wire.messages import MESSAGES
 from orxtra.agents.models.wire.responses import RESPONSES
 from orxtra.agents.outside.interrupting import Halt
+from orxtra.agents.outside.recorder import Recorder, Settle
 from orxtra.agents.outside.requests import BoundedRequest, RequestBounds
 from orxtra.core.concurrency import cancel_and_wait
-from orxtra.core.data import Json
 from orxtra.core.errors import TaskError
 from orxtra.core.limits import MIB
-from orxtra.core.money import Spending
 from orxtra.execution.executor import Command
 from orxtra.spec.agents import ModelSpec
 
@@ -57,21 +56,12 @@ UNFORWARDED = {
 }
 
 
-# Books a request that the provider did work for: its cost, its body, and its reply unless that broke down.
-Settle: TypeAlias = Callable[[Spending, dict[str, Json], Reply | None], None]
-
-
-class Meter(Protocol):
-    def is_budgeted(self) -> bool: ...
-
-    def reserve(self, model: ModelSpec, worst: Spending) -> AbstractAsyncContextManager[Settle]:
-        """Hold room for one request, which costs nothing unless it is settled or cancelled. An error is a halt."""
-
-
 class Gateway:
     """`known` are the models whose prices the project gives, for the program's side requests."""
 
-    def __init__(self, model: ModelSpec, known: Sequence[ModelSpec], max_tokens: int, meter: Meter, halt: Halt) -> None:
+    def __init__(
+        self, model: ModelSpec, known: Sequence[ModelSpec], max_tokens: int, meter: Recorder, halt: Halt
+    ) -> None:
         self.token = f"orxtra-{secrets.token_hex(24)}"
         self._model, self._meter, self._halt = model, meter, halt
         here = [each for each in (*known, model) if (each.provider, each.base_url) == (model.provider, model.base_url)]

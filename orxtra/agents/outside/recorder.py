@@ -7,12 +7,12 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from decimal import Decimal
 from hashlib import sha256
+from typing import TypeAlias
 
 from orxtra.agents.builtin.conversation import Conversation
 from orxtra.agents.builtin.providers import providers
 from orxtra.agents.builtin.repeats import Repeats
 from orxtra.agents.models.interface import Call, Reply
-from orxtra.agents.outside.gateway import Settle
 from orxtra.core.data import Json, as_text, shorten
 from orxtra.core.errors import TaskError
 from orxtra.core.money import NOTHING_SPENT, ZERO, Spending, Tokens
@@ -25,6 +25,9 @@ CHANGING_FILES = ("edit", "delete", "move")
 LONGEST_OUTPUT = 50_000  # of one call, in the stored conversation
 # A model words these anew each time that it asks for the same command. To other tools they may be data.
 COMMENTARY = ("description", "justification", "reason")
+
+# Books a request that the provider did work for: its cost, its body, and its reply unless that broke down.
+Settle: TypeAlias = Callable[[Spending, dict[str, Json], Reply | None], None]
 
 
 @dataclass(frozen=True)
@@ -112,6 +115,7 @@ class Recorder:
 
     @asynccontextmanager
     async def reserve(self, model: ModelSpec, worst: Spending) -> AsyncIterator[Settle]:
+        """Hold room for one request, which costs nothing unless it is settled or cancelled. An error is a halt."""
         task, agent, conversation = self._task, self._agent, self._conversation
         await self._before_request()
 

@@ -102,10 +102,7 @@ def add_workspace_job(
 def _plan_that_calls(target: str, inputs: dict[str, Json], workspace: Path) -> Plan:
     name = target.rpartition(":")[2].rpartition(".")[2] or "call"
     declared, tasks = {each: dict[str, Json]() for each in inputs}, [{"name": name, "callable": target}]
-    try:
-        return load_generated({"workflow": {"name": name}, "inputs": declared, "tasks": tasks}, workspace)
-    except Refused as refusal:  # the lines of a file that nobody wrote would only confuse
-        raise Refused(*(problem.message for problem in refusal.problems)) from None
+    return load_generated({"workflow": {"name": name}, "inputs": declared, "tasks": tasks}, workspace)
 
 
 def check_job(plan: Plan, inputs: dict[str, Json], max_attempts: int) -> None:
