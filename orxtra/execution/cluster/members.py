@@ -13,8 +13,8 @@ from distributed.comm.core import connect
 from orxtra.core.concurrency import cancel_and_wait
 from orxtra.core.errors import Unavailable
 from orxtra.execution.cluster import is_private, service
+from orxtra.execution.cluster.executor import Pool, RemoteWorker
 from orxtra.execution.cluster.link import ANY, HANDLER, Greeting, Link, slots_of
-from orxtra.execution.cluster.pool import Pool, RemoteWorker
 
 LOOK_EVERY = 0.5
 TIME_TO_ANSWER = 10.0

@@ -14,9 +14,8 @@ from orxtra.core.errors import OrxtraError, Owned, Refused, TaskError, Unavailab
 from orxtra.core.events import Event
 from orxtra.core.states import RunState
 from orxtra.execution.local import LocalExecutor
-from orxtra.service.dispatch.claims import OWNED_RETRY_DELAY, Claim, Claims
 from orxtra.service.dispatch.delivery import DeliveryWorker, match_new_events
-from orxtra.service.dispatch.queue import Queue, describe
+from orxtra.service.dispatch.queue import OWNED_RETRY_DELAY, Claim, Claims, Queue, describe
 from orxtra.service.operations import schedules
 from orxtra.service.operations.execution import resume
 from orxtra.service.operations.notify import notify

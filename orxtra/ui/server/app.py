@@ -28,7 +28,7 @@ from orxtra.ui.server.common import (
 from orxtra.ui.server.dashboard import dashboard
 from orxtra.ui.server.routes import api
 from orxtra.ui.server.stream import EventFeed, stream
-from orxtra.ui.views.html.rendering import STATIC
+from orxtra.ui.views.html.pages import STATIC
 
 # The page runs its own scripts and no others, talks to nobody else, and cannot be put in another site's frame.
 CONTENT_SECURITY_POLICY = (

@@ -22,8 +22,7 @@ from orxtra.store.changes import Extent
 from orxtra.store.jobs import JobState
 from orxtra.ui.server.common import Cursor, RunQuery, SignedIn, page_of, route_options
 from orxtra.ui.views import diffs
-from orxtra.ui.views.html.pages import run_view
-from orxtra.ui.views.html.rendering import templates
+from orxtra.ui.views.html.pages import run_view, templates
 
 PAGE_SIZE = 50
 MAX_INBOX_COUNT = 100
