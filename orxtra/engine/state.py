@@ -60,9 +60,9 @@ class TaskState:
         return default if text is None else _adapter(value_type).validate_python(json.loads(text))
 
     def __getitem__(self, key: StateKey[T]) -> T:
-        if key not in self:
-            raise KeyError(key.name)
-        return self.get(key)  # type: ignore[return-value]
+        if isinstance(value := self.get(key, KeyError(key.name)), KeyError):
+            raise value
+        return value
 
     def __contains__(self, key: StateKey[Any]) -> bool:
         return self._rows.read(key.lifetime, key.name) is not None

@@ -21,7 +21,7 @@ from pathlib import Path
 
 from orxtra.core.errors import TaskError
 from orxtra.core.limits import MIB
-from orxtra.files.file_status import Identity, delete_path, existing, is_cache_or_internal
+from orxtra.files.file_status import Identity, delete_path, existing, is_cache_or_internal, names_in
 from orxtra.files.mirroring import PYTHON_SCRIPT, Mirror, Moves, read_text, started_by, write_like
 from orxtra.files.secrets import may_hold_secrets
 
@@ -261,11 +261,8 @@ def _python_on(search: str | None) -> Path | None:
 
 
 def _is_python_project(top: Path) -> bool:
-    for folder in (top, *top.iterdir()):
-        with suppress(OSError):  # it is a file
-            if any(map(PYTHON_PROJECT.fullmatch, os.listdir(folder))):
-                return True
-    return False
+    listings = (names_in(f"{top}/{folder}") for folder in ("", *names_in(str(top))[1]))
+    return any(any(map(PYTHON_PROJECT.fullmatch, files)) for files, _ in listings)
 
 
 @cache

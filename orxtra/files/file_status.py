@@ -1,4 +1,4 @@
-"""Questions about single files: whether one exists, is a cache, or has changed."""
+"""Questions about single files and folders: whether one exists, is a cache or has changed, and what a folder holds."""
 
 import hashlib
 import os
@@ -7,6 +7,8 @@ import stat
 import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeAlias
 
@@ -67,6 +69,31 @@ def signature(status: os.stat_result) -> Signature | None:
     if time.time_ns() - status.st_ctime_ns < tick:
         return None
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino, status.st_mode
+
+
+def names_in(folder: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The sorted names of its files and links, and of its folders. It is read again only when it has changed."""
+    try:
+        status = os.stat(folder)
+        read = _read_names if (now := signature(status)) else _read_names.__wrapped__
+        return read(_Folder(folder, status.st_dev, now))
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return (), ()
+
+
+@dataclass(frozen=True)
+class _Folder:
+    path: str = field(compare=False)  # a copy is renamed for each task that takes it over
+    device: int
+    signature: Signature | None
+
+
+@lru_cache(maxsize=8192)
+def _read_names(folder: _Folder) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    with os.scandir(folder.path) as entries:
+        is_folder = {each.name: each.is_dir(follow_symlinks=False) for each in entries}
+    names = sorted(is_folder)
+    return tuple(name for name in names if not is_folder[name]), tuple(filter(is_folder.get, names))
 
 
 def content_hash(file: Path) -> str | None:

@@ -16,7 +16,7 @@ from orxtra.files.file_status import delete_path
 from orxtra.store.store import STATE_FOLDER, make_state_folder
 
 TRASH = ".deleted."
-SECONDS_TO_DELETE = 1.0
+SECONDS_TO_DELETE = 0.05
 OWNER = "workspace"  # a file among a run's copies, which holds the path of their workspace
 
 

@@ -42,10 +42,12 @@ class Moves:
 
     def path(self, path: str) -> str:
         """Where an absolute path leads now. One whose file was left behind, as ignored ones are, stays as it is."""
-        if not os.path.isabs(path) or any(Path(path).is_relative_to(new) for new in self.places.values()):
+        if not os.path.isabs(path) or f"{path}/".startswith(tuple(f"{new}/" for new in self.places.values())):
             return path
         parent, name = os.path.split(path)
-        for spelling in (os.path.normpath(path), os.path.join(os.path.realpath(parent), name), os.path.realpath(path)):
+        in_real_folder = os.path.normpath(os.path.join(os.path.realpath(parent), name))
+        real = os.path.realpath(path) if os.path.islink(path) else in_real_folder
+        for spelling in (os.path.normpath(path), in_real_folder, real):
             for old, new in self.places.items():
                 if f"{spelling}/".startswith(f"{old}/"):
                     moved = new + spelling.removeprefix(old)

@@ -16,7 +16,7 @@ from orxtra.files.attempt.run_files import in_thread
 from orxtra.files.attempt.targets import CheckoutTarget
 from orxtra.files.file_status import listed
 from orxtra.files.git.branches import Head
-from orxtra.files.git.committing import Busy, Commit, Committer, NotCommittable
+from orxtra.files.git.committing import Busy, Commit, NotCommittable
 from orxtra.files.git.trees import Trees
 
 LONGEST_LINE, LONGEST_REQUEST = 72, 500
@@ -37,8 +37,7 @@ FIRST_MESSAGE = StateKey("commit.first_message", str, Lifetime.TASK)
 
 class TaskCommit:
     def __init__(self, task: AttemptContext, target: CheckoutTarget) -> None:
-        self._task, self._target, self._trees = task, target, target.trees
-        self._committer = Committer(target.repository, self._trees, target.checkout.filters)
+        self._task, self._target, self._trees, self._committer = task, target, target.trees, target.committer
 
     def take_up(self, before: str, after: str) -> None:
         """The change has landed in an earlier process."""

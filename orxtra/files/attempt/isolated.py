@@ -74,7 +74,7 @@ class IsolatedFiles(CopyFiles):
         return bool(self.record.work) and super()._is_judged
 
     async def _begin(self) -> None:
-        own_work = await in_thread(self.trees.paths, self.base, await self.tree()) if self._needs.guarded else ()
+        own_work = self.trees.paths(self.base, await self.tree()) if self._needs.guarded else ()
         await self._begin_guard(self.base, set(map(self.copy.from_workspace, own_work)))
 
     async def _before(self, by: Actor) -> None:
@@ -123,9 +123,9 @@ class IsolatedFiles(CopyFiles):
             await self._accept(work, await in_thread(trees.mix, work.tree, now, kept))
         else:
             work = self.record.work or await in_thread(copy.full_snapshot)
-            changed = await in_thread(trees.paths, self.base, work.tree)
+            changed = trees.paths(self.base, work.tree)
             kept = (await self._enforce_on(changed, self.base, by, may_fail))[Ruling.KEEP]
-            await self._accept(work, await in_thread(trees.mix, self.base, work.tree, kept))
+            await self._accept(work, await in_thread(trees.mix, work.tree, self.base, changed - kept))
 
     async def _accept(self, work: Snapshot, tree: str) -> None:
         """From now on this is the work."""
@@ -138,7 +138,7 @@ class IsolatedFiles(CopyFiles):
     async def _enforce_on(self, paths: set[str], before: str, by: Actor, may_fail: bool) -> dict[Ruling, set[str]]:
         """Judge changed files by `write_paths`, and put back as in `before`. Returns the paths that got each ruling."""
         copy, allowed = self.copy, self._allowed(paths).union(self.record.reviewers)
-        existed = await in_thread(self.trees.files_at, before, paths) if paths else {}
+        existed = self.trees.files_at(before, paths)
         named = {copy.from_workspace(path): path for path in sorted(paths)}
         findings, rulings = [], {ruling: set[str]() for ruling in Ruling}
         for name, path in named.items():

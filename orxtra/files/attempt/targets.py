@@ -22,6 +22,7 @@ from orxtra.files.attempt.unfinished import UnfinishedWork
 from orxtra.files.file_status import existing, listed
 from orxtra.files.git.branches import Head, Start
 from orxtra.files.git.checkout import Checkout, Snapshot
+from orxtra.files.git.committing import Committer
 from orxtra.files.git.private_copy import PrivateCopy
 from orxtra.files.git.trees import Entry
 from orxtra.files.git.uncommitted import Scan, Uncommitted
@@ -137,7 +138,7 @@ class CheckoutTarget(FolderTarget):
         self._decided: set[AttemptContext] = set()  # those whose `START` this process will not change
         self._uncommitted = Uncommitted(files.repository, files.layout, files.own_files)
         self.store_edits = SharedCall(self._store_edits, self._settled)
-        self.committing = asyncio.Lock()
+        self.committer, self.committing = Committer(self.repository, self.trees, self.checkout.filters), asyncio.Lock()
         # Edits are stored against a commit. For the commits of a batch that is done once, after the last.
         self.store_after_commits = SharedCall(self.store_edits, lambda: self.committing)
 
@@ -156,7 +157,8 @@ class CheckoutTarget(FolderTarget):
 
     async def admit(self, task: AttemptContext) -> Head:
         head, start = await in_thread(Head.of, self.repository), self.start_of(task)
-        if not head.under_way and await in_thread(start.is_continued_by, head, self.repository):
+        is_same = head.branch and head.branch == start.head.branch
+        if not head.under_way and (is_same or await in_thread(start.is_continued_by, head, self.repository)):
             return head
         task.state[REFUSED] = True
         self._decided.add(_holder_of(task))

@@ -32,10 +32,11 @@ class Head:
     @classmethod
     def of(cls, repository: Repository) -> "Head":
         """It is asked for at every step of a landing, so git is started only for a branch that has no file."""
-        under_way = next((what for name, what in UNDER_WAY.items() if (repository.git_dir / name).exists()), None)
+        names = os.listdir(repository.git_dir)
+        under_way = next((what for name, what in UNDER_WAY.items() if name in names), None)
         ref = (_line(repository.git_dir / "HEAD") or "").removeprefix("ref: ")
-        commit = _line(repository.common / ref) if ref.startswith(BRANCHES) else None
-        if not (commit and commit.isalnum()):
+        ref, commit = (ref, _line(repository.common / ref)) if ref.startswith(BRANCHES) else ("", ref)
+        if not (commit and commit.isalnum()) or (repository.git_dir / "HEAD").is_symlink():
             ref, commit = repository.git.line("symbolic-ref", "--quiet", "HEAD", fine=(0, 1)), repository.head()
         return cls(ref.removeprefix(BRANCHES) or None, commit, under_way)
 

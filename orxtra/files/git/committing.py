@@ -15,6 +15,8 @@ from orxtra.files.git.trees import SUBMODULE, Entry, MergeConflict, Trees
 MOST_ARGUMENTS = 200
 MOST_SEARCHED_COMMITS = 50
 
+Entries = dict[str, Entry | None]  # by path. None stands for no file
+
 
 class Busy(GitError):
     """Another git holds the index or the branch, or has just changed it."""
@@ -36,6 +38,7 @@ class Committer:
     def __init__(self, repository: Repository, trees: Trees, filters: Filters | None = None) -> None:
         self._repository, self._trees, self._git = repository, trees, repository.git
         self._filters = filters or Filters(repository, trees)
+        self._without_conflicts: object = object()  # the last version of the index that had none
 
     # Making the commit.
 
@@ -90,8 +93,11 @@ class Committer:
     # Putting it on the branch that is checked out.
 
     def require_no_conflicts(self) -> None:
+        if (version := self._index_version()) == self._without_conflicts:
+            return
         if unmerged := {line.partition("\t")[2] for line in self._git.paths("ls-files", "-z", "--unmerged")}:
             raise GitError(f"it cannot commit while {listed(unmerged)} has conflicts: resolve them, and resume")
+        self._without_conflicts = version
 
     def publish(self, commit: Commit) -> None:
         """Stage the commit's change, and move the branch from its parent to it. Raises `Busy` to be called again.
@@ -120,13 +126,19 @@ class Committer:
         changed = trees.entries(trees.of_commit(commit.parent), trees.of_commit(commit.id))
         staged, flags = self._index_entries(changed)
         old, new = ({path: pair[side] for path, pair in changed.items()} for side in (0, 1))
+        entries = new if dict.fromkeys(old) | staged == old else self._merged(old, staged, new)
+        if self._index_version() != read_at:
+            raise Busy("the index keeps changing")
+        if entries:
+            self._update_index(entries, flags)
+
+    def _merged(self, old: Entries, staged: Entries, new: Entries) -> Entries:
+        """What must change in the index, where the user has staged something of the same files."""
+        trees = self._trees
         while True:
             try:
                 base, ours, theirs = (trees.with_entries(trees.empty, each) for each in (old, staged, new))
-                entries = {
-                    path: entry for path, (_, entry) in trees.entries(ours, trees.merge(base, ours, theirs)).items()
-                }
-                break
+                return {path: it for path, (_, it) in trees.entries(ours, trees.merge(base, ours, theirs)).items()}
             except MergeConflict as conflict:
                 # A file that is staged just as it is on disk has the change, since that has landed.
                 if unstaged := self._unstaged(conflict.paths) or set(conflict.paths) - staged.keys():
@@ -137,20 +149,16 @@ class Committer:
                 for side in (old, staged, new):
                     for path in conflict.paths:
                         side.pop(path, None)
-        if self._index_version() != read_at:
-            raise Busy("the index keeps changing")
-        if entries:
-            self._update_index(entries, flags)
 
     def _unstaged(self, paths: Collection[str]) -> set[str]:
         """Those of the paths at which the file on disk is not as in the index."""
         lines = self._git.paths("status", "--porcelain", "-z", "--no-renames", "--untracked-files=no")
         return {line[3:] for line in lines if line[1] != " "}.intersection(paths)
 
-    def _index_entries(self, paths: Collection[str]) -> tuple[dict[str, Entry | None], dict[str, str]]:
+    def _index_entries(self, paths: Collection[str]) -> tuple[Entries, dict[str, str]]:
         """The entries at the paths, and the letter of each: S for skip-worktree, lower case for assume-unchanged."""
         only = paths if len(paths) <= MOST_ARGUMENTS else ()
-        entries, flags = dict[str, Entry | None](), {}
+        entries, flags = Entries(), {}
         for line in self._git.paths("--literal-pathspecs", "ls-files", "-z", "--stage", "-v", "--", *only):
             details, _, path = line.partition("\t")
             if path in paths:
@@ -158,7 +166,7 @@ class Committer:
                 entries[path] = Entry(int(mode, 8), blob)
         return entries, flags
 
-    def _update_index(self, entries: Mapping[str, Entry | None], flags: Mapping[str, str]) -> None:
+    def _update_index(self, entries: Entries, flags: Mapping[str, str]) -> None:
         """In one command, so wholly or not at all. A new entry has no flags, so they are set again.
 
         Only entries that are given as arguments can then be marked or refreshed, since git reads its input last.

@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
-from itertools import groupby
+from itertools import filterfalse, groupby
 from pathlib import Path
 
 from wcmatch import glob
 
 from orxtra.files import globs
+from orxtra.files.file_status import names_in
 from orxtra.files.git.repository import Repository
 
 ANY_NAME = "\N{REPLACEMENT CHARACTER}"  # only a rule for all of a folder's contents fits this
@@ -98,11 +99,11 @@ class IgnoreRules:
         pending = [start]
         while pending:
             inside = pending.pop()
-            files, below = _entries(f"{folder}/{inside}")
+            files, below = names_in(f"{folder}/{inside}")
             if read and ".gitignore" in files:
                 self.read(folder, inside)
-            yield inside, tuple(files)
-            paths = (f"{inside}{name}/" for name in reversed(below))
+            yield inside, tuple(filterfalse(globs.PRIVATE_FOLDERS.__contains__, files))
+            paths = (f"{inside}{name}/" for name in reversed(below) if name not in globs.PRIVATE_FOLDERS)
             pending += (path for path in paths if enters(path) and not self.fit(path))
 
 
@@ -146,16 +147,6 @@ def _text(file: Path) -> str:
         if os.path.isfile(file):
             return file.read_text(encoding="utf-8-sig", errors="surrogateescape")
     return ""
-
-
-def _entries(folder: str) -> tuple[list[str], list[str]]:
-    """The names of its files, and of its folders."""
-    files, folders = list[str](), list[str]()
-    with suppress(FileNotFoundError, NotADirectoryError, PermissionError), os.scandir(folder) as entries:
-        for each in entries:
-            if each.name not in globs.PRIVATE_FOLDERS:
-                (folders if each.is_dir(follow_symlinks=False) else files).append(each.name)
-    return sorted(files), sorted(folders)
 
 
 def _parents(path: str) -> list[str]:

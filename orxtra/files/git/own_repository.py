@@ -49,8 +49,9 @@ class OwnRepository:
         Without `history` it has no refs and none of the user's objects: only those of `start`, which has no parent.
         """
         delete_path(self._folder)
-        for folder in ("refs/heads", "refs/tags", "objects/info", "objects/pack", "info", "hooks"):
-            (self._folder / folder).mkdir(parents=True)
+        for folder in ("", "refs", "refs/heads", "refs/tags", "objects", "objects/info", "objects/pack", "hooks"):
+            os.mkdir(f"{self._folder}/{folder}")
+        self.attach(unseen)
         self._write("config", self._config())
         self._write("HEAD", f"{head or start}\n")
         self._write(ALTERNATES, f"{self._trees.object_folder}\n")
@@ -66,7 +67,6 @@ class OwnRepository:
                     shutil.copyfile(repository.common / name, self._folder / name)
         with suppress(FileNotFoundError):  # there are no files
             shutil.copy2(index, self._folder / "index")
-        self.attach(unseen)
         self._start.write_text(start)
 
     def attach(self, unseen: Sequence[str]) -> None:
@@ -76,6 +76,7 @@ class OwnRepository:
         rules = [literal_rule(path) for path in unseen if "\n" not in path]
         if (repository := self._trees.repository) and (users := repository.common / "info/exclude").is_file():
             rules.insert(0, os.fsdecode(users.read_bytes()))
+        (self._folder / "info").mkdir(exist_ok=True)
         self._write("info/exclude", "".join(f"{rule}\n" for rule in rules))
 
     def left_start(self) -> tuple[str, str | None] | None:
@@ -101,7 +102,6 @@ class OwnRepository:
         return "".join(map(_setting, settings))
 
     def _write(self, name: str, text: str) -> None:
-        (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
         (self._folder / name).write_bytes(os.fsencode(text))
 
 

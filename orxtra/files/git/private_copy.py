@@ -7,8 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from orxtra.core.errors import TaskError
+from orxtra.core.limits import MIB
 from orxtra.files import environments, globs, versions
-from orxtra.files.file_status import content_hash, delete_path
+from orxtra.files.file_status import content_hash, delete_path, existing
 from orxtra.files.git.checkout import Checkout, Snapshot, ignored_work
 from orxtra.files.git.command import GitError, joined
 from orxtra.files.git.own_repository import OwnRepository, literal_rule
@@ -16,6 +17,7 @@ from orxtra.files.git.trees import Entry
 from orxtra.files.layout import delete_copies
 
 MOST_ARGUMENTS = 100
+MOST_EDITS, MOST_EDITED_BYTES = 20, MIB  # up to these, reading files again is quicker than writing the index
 
 
 class CopyLost(TaskError):
@@ -38,6 +40,7 @@ class PrivateCopy(Checkout):
         self.hidden_files: dict[str, Entry] = {}
         self._linked: dict[str, Entry] = {}
         self._touched: set[str] = set()  # files that the task has written, or whose permissions it has changed
+        self._edits: dict[str, Entry] = {}  # files that the last snapshot took from the disk, and left out of the index
         # The index of the task's own git, which holds files as the user's filters and line-end settings would.
         self._head_index = self.trees.home / f"{owner}.{os.getpid()}.head"
         self._head_tree: str | None = None  # the files that it was made from. None while no file needs converting
@@ -123,7 +126,8 @@ class PrivateCopy(Checkout):
     def snapshot(self) -> str:
         if not self.top.is_dir():
             raise CopyLost
-        tree = self.trees.with_entries(super().snapshot(), self.hidden_files | self._linked)
+        with self._lock:
+            tree = self.trees.with_entries(super().snapshot(), self._edits | self.hidden_files | self._linked)
         self.repositories.update(self.untracked.repositories)
         # A folder that was removed is made again by whatever next writes a file into it.
         if not self._repository.exists() and not all(new for _, new in self.trees.entries(self.base, tree).values()):
@@ -159,16 +163,18 @@ class PrivateCopy(Checkout):
     def changed_from(self, tree: str) -> set[str]:
         """The tree's files that are now changed or deleted. New files do not count."""
         with self._lock:
-            is_indexed = self._repository.exists() and self._index.exists() and self._tree == self._visible(tree)
-            if is_indexed and not self._indexer.run("diff-files", "--quiet", fine=(0, 1, 128)).returncode:
-                return set()  # which spares the search for new files
+            if self._tree and self._repository.exists() and self._index.exists():
+                with suppress(GitError):
+                    edits = self._read_edits(touched := self._indexer.paths("diff-files", "-z", "--name-only"))
+                    if len(edits) == len(touched) and self.trees.with_entries(self._tree, edits) == self._visible(tree):
+                        return set()  # which spares the search for new files
             return {path for path, (old, _) in self.trees.entries(tree, self.snapshot()).items() if old}
 
     def put_back(self, tree: str, paths: Collection[str]) -> None:
         """Make these paths as they are in the tree. Call it right after a snapshot."""
         with self._lock:
             if paths and self._tree:
-                self._check_out(self.trees.mix(self._tree, tree, paths))
+                self._check_out(self.trees.mix(self.trees.with_entries(self._tree, self._edits), tree, paths))
 
     def undo_head_moves(self) -> None:
         """If the task has moved HEAD off its starting point, put back the files that this took away.
@@ -227,8 +233,12 @@ class PrivateCopy(Checkout):
 
     def _read_tree(self, tree: str, dirty: Collection[str] = ()) -> None:
         """`dirty` are the files that differ from the index."""
+        edits, self._edits = self._edits, {}
+        if self._tree and edits.items() & self.trees.files_at(tree, edits).items():  # those are not to be written again
+            self._update_index(edits)
+            self._tree, edits = self._indexer.line("write-tree"), {}
         indexed, self._tree = self._tree, None
-        changed = {*self.trees.paths(indexed, tree), *dirty} if indexed else set()
+        changed = {*self.trees.paths(indexed, tree), *dirty, *edits} if indexed else set()
         # Writing a few files is quicker than reading the whole tree.
         if not indexed or len(changed) > MOST_ARGUMENTS or changed != self.trees.files_at(tree, changed).keys():
             self._indexer("read-tree", "--reset", "-u", tree)
@@ -309,7 +319,21 @@ class PrivateCopy(Checkout):
         """One process does for both. It reads each file that was only touched again, which is rare in a copy."""
         lines = self._indexer.paths("ls-files", "-z", "-t", "--modified", "--others", "--directory")
         touched, others = ([line[2:] for line in lines if line[0] == tag] for tag in "C?")
+        self._edits = self._read_edits(touched)
+        touched = [path for path in touched if path not in self._edits]
         return touched, None if any((self.top / path).is_dir() for path in touched) else others
+
+    def _read_edits(self, paths: Collection[str]) -> dict[str, Entry]:
+        """Those of the files that exist, if they are few and small."""
+        sizes = {path: status.st_size for path, status in existing(self.top, paths)}
+        if len(sizes) <= MOST_EDITS and sum(sizes.values()) <= MOST_EDITED_BYTES:
+            with suppress(OSError):  # git will say what is wrong
+                return {path: self.trees.stored(each) for path in sizes if (each := versions.read(self.top, path))}
+        return {}
+
+    def _forget(self) -> None:
+        super()._forget()
+        self._edits = {}
 
     def _update_index(self, paths: Collection[str], gone: Collection[str] = ()) -> bool:
         self._touched.update(paths)

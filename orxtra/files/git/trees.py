@@ -15,6 +15,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import lru_cache
+from itertools import starmap
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
@@ -44,7 +45,7 @@ directoryRenames = false
 """
 ATTRIBUTES = "* -text -eol -filter -ident -working-tree-encoding\n"
 FOLDER, SUBMODULE = 0o40000, 0o160000
-MOST_CACHED_FOLDERS = 2048
+MOST_CACHED_FOLDERS, MOST_CACHED_ROWS = 2048, 4096
 
 
 class MergeConflict(TaskError):
@@ -91,16 +92,17 @@ class Objects:
 
     def write(self, kind: str, content: bytes) -> str:
         name = object_id(kind, content, self._format)
-        file = self._folder / name[:2] / name[2:]
+        folder, file = f"{self._folder}/{name[:2]}", f"{self._folder}/{name[:2]}/{name[2:]}"
         with suppress(OSError):
-            if file.stat().st_size:  # a power cut may leave it empty
+            if os.path.getsize(file):  # a power cut may leave it empty
                 os.utime(file)  # as git does, so that `git gc` spares it
                 return name
-        file.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=file.parent, prefix="tmp_obj_", delete=False) as draft:
-            draft.write(zlib.compress(_with_header(kind, content), 1))
-        os.chmod(draft.name, 0o444)
-        os.replace(draft.name, file)
+        os.makedirs(folder, exist_ok=True)
+        descriptor, draft = tempfile.mkstemp(dir=folder, prefix="tmp_obj_")
+        with open(descriptor, "wb") as stream:
+            stream.write(zlib.compress(_with_header(kind, content), 1))
+            os.fchmod(descriptor, 0o444)
+        os.replace(draft, file)
         return name
 
     def _copy(self, name: str, into: IO[bytes]) -> int | None:
@@ -144,7 +146,7 @@ class Trees:
 
     @property
     def _git(self) -> Git:
-        if not (self.home / "HEAD").exists():  # someone has tidied it away
+        if not os.path.exists(f"{self.home}/HEAD"):  # someone has tidied it away
             self._make_home()
         return Git(self.home, self._env)
 
@@ -269,17 +271,16 @@ class Trees:
                 listing[name] = Entry(FOLDER, edited)
             elif folder != self.empty:
                 del listing[name]
-        # Git sorts a folder as if its name ended in a slash.
-        rows = sorted((os.fsencode(name) + b"/" * (each.kind == FOLDER), each) for name, each in listing.items())
-        lines = (b"%o %s\0%s" % (kind, name.rstrip(b"/"), bytes.fromhex(blob)) for name, (kind, blob) in rows)
-        return self.objects.write("tree", b"".join(lines))
+        if listing == self._listing(tree):
+            return tree
+        return self.objects.write("tree", b"".join(row for _, row in sorted(starmap(_row, listing.items()))))
 
     def with_versions(self, tree: str, files: Mapping[str, Version | None]) -> str:
         """Like `with_entries`, for contents that git may not have yet."""
-        entries = {
-            path: Entry(each.kind, self.objects.write("blob", each.content)) for path, each in files.items() if each
-        }
-        return self.with_entries(tree, dict.fromkeys(files) | entries)
+        return self.with_entries(tree, {path: self.stored(each) if each else None for path, each in files.items()})
+
+    def stored(self, version: Version) -> Entry:
+        return Entry(version.kind, self.objects.write("blob", version.content))
 
     def mix(self, tree: str, other: str, paths: Iterable[str]) -> str:
         """The tree with the files at these paths as they are in `other`."""
@@ -343,14 +344,19 @@ def _with_header(kind: str, content: bytes) -> bytes:
 
 def _listing_reader(objects: Objects, id_bytes: int) -> Callable[[str], Mapping[str, Entry]]:
     row = re.compile(rb"(\d+) ([^\0]+)\0(.{%d})" % id_bytes, re.DOTALL)
+    return lru_cache(MOST_CACHED_FOLDERS)(lambda tree: dict(starmap(_named_entry, row.findall(objects.read(tree)))))
 
-    @lru_cache(MOST_CACHED_FOLDERS)
-    def listing(tree: str) -> dict[str, Entry]:
-        return {
-            os.fsdecode(name): Entry(int(mode, 8), blob.hex()) for mode, name, blob in row.findall(objects.read(tree))
-        }
 
-    return listing
+@lru_cache(MOST_CACHED_ROWS)  # a folder's versions have most of their rows in common
+def _named_entry(mode: bytes, name: bytes, blob: bytes) -> tuple[str, Entry]:
+    return os.fsdecode(name), Entry(int(mode, 8), blob.hex())
+
+
+@lru_cache(MOST_CACHED_ROWS)
+def _row(name: str, entry: Entry) -> tuple[bytes, bytes]:
+    """What git sorts it by, and its row in a tree. A folder is sorted as if its name ended in a slash."""
+    encoded = os.fsencode(name)
+    return encoded + b"/" * (entry.kind == FOLDER), b"%o %s\0%s" % (entry.kind, encoded, bytes.fromhex(entry.blob))
 
 
 def _file(entry: Entry | None) -> Entry | None:
