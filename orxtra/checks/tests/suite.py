@@ -57,7 +57,7 @@ class TaskSuite:
     ) -> TestRun:
         """Run the tests on a tree in a private copy, or else in the task's folder as it is."""
         task, files, hidden = self._task, self._files, hidden and bool(self._check.hidden)
-        before = None if tree or only else await files.tree()
+        before = None if tree else await files.tree()
         async with files.checked_out(tree, hidden=hidden) if tree or hidden else nullcontext(task.folder) as folder:
             command = TestCommand(
                 command=self._command(),
@@ -69,8 +69,9 @@ class TaskSuite:
             )
             timeout = self._check.timeout or limit or max(DEFAULT_TIMEOUT, task.spec.timeout or 0)
             run = await command.run(replace(task.processes.environment(), folder=folder), only, timeout)
-            written = await in_thread(self._tests_changed_since, before) if before else ()
-        return replace(run, report=replace(run.report, written=written))
+            changed = files.trees.entries(before, await files.tree_after_run()) if before else {}
+        written = filter(self._is_test, (files.checkout.from_workspace(path) for path in changed if not only))
+        return replace(run, report=replace(run.report, written=tuple(written)))
 
     # The baseline.
 
@@ -159,11 +160,6 @@ class TaskSuite:
     @cached_property
     def _is_test(self) -> Callable[[str], bool]:
         return limits.test_paths(self._task)
-
-    def _tests_changed_since(self, tree: str) -> tuple[str, ...]:
-        checkout = self._files.checkout
-        paths = map(checkout.from_workspace, self._files.trees.entries(tree, checkout.snapshot()))
-        return tuple(filter(self._is_test, paths))
 
     # The command.
 

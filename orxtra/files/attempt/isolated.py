@@ -110,7 +110,8 @@ class IsolatedFiles(CopyFiles):
     async def _take_changes(self, by: Actor, *, may_fail: bool) -> None:
         copy, trees, began = self.copy, self.trees, self._step_began
         if by is Actor.CHECK:  # a file that it adds stays for the next check, and is no part of the work
-            await self._enforce_on(await in_thread(copy.changed_from, self.work.tree), self.work.tree, by, may_fail)
+            changed = await in_thread(copy.changed_from, self.work.tree, self._after_run)
+            await self._enforce_on(changed, self.work.tree, by, may_fail)
         elif by is Actor.SETUP:
             changed = await in_thread(lambda: trees.paths(began, copy.snapshot()))
             if left_out := (await self._enforce_on(changed, began, by, may_fail))[Ruling.LEAVE_OUT]:

@@ -105,7 +105,7 @@ class CopyFiles(TaskFiles):
             yield copy.folder
         finally:
             await self.fill_with(before, after_hidden=hidden)
-            self.untouched = untouched
+            self.untouched, self._after_run = untouched, None
 
     async def open_copy(self) -> None:
         if why := self.task.state.get(LOST):

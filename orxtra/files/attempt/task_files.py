@@ -18,7 +18,7 @@ from orxtra.files.attempt.change_log import ChangeLog
 from orxtra.files.attempt.guard import Guard
 from orxtra.files.attempt.limits import write_paths
 from orxtra.files.attempt.needs import Needs
-from orxtra.files.attempt.run_files import RunFiles, or_warn
+from orxtra.files.attempt.run_files import RunFiles, in_thread, or_warn
 from orxtra.files.file_status import listed
 from orxtra.files.git.checkout import Checkout
 from orxtra.files.git.trees import Trees
@@ -54,6 +54,7 @@ class TaskFiles(Files, ABC):
         self._guard: Guard | None = None
         self._by: Actor | None = None  # the step that began last in this attempt
         self._check = ""  # the name of the last check
+        self._after_run: str | None = None  # see `tree_after_run`
         task.run.shared(_under_way)[task] = self
 
     # What a check may ask.
@@ -83,6 +84,11 @@ class TaskFiles(Files, ABC):
         Nothing that is done there lasts. With `hidden`, the hidden tests are there too.
         """
 
+    async def tree_after_run(self) -> str:
+        """A snapshot of the folder. It also stands for the end of the step, so call it after each later run there."""
+        self._after_run = await in_thread(self.checkout.snapshot)
+        return self._after_run
+
     # What the engine calls.
 
     @asynccontextmanager
@@ -92,7 +98,7 @@ class TaskFiles(Files, ABC):
             await self._begin()
         if by is Actor.FIX:  # its check has run, and is not to be taken for it
             await self._judge(Actor.CHECK)
-        self._by = by
+        self._by, self._after_run = by, None
         await self._before(by)
         async with self._cache.step(by):
             yield

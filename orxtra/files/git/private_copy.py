@@ -160,15 +160,15 @@ class PrivateCopy(Checkout):
                     os.removedirs(self.top / folder)
             self._make_folders(wanted.empty_folders)
 
-    def changed_from(self, tree: str) -> set[str]:
-        """The tree's files that are now changed or deleted. New files do not count."""
+    def changed_from(self, tree: str, now: str | None = None) -> set[str]:
+        """The tree's files that are changed or deleted, by a snapshot of `now` if there is one. Not new files."""
         with self._lock:
-            if self._tree and self._repository.exists() and self._index.exists():
+            if not now and self._tree and self._repository.exists() and self._index.exists():
                 with suppress(GitError):
                     edits = self._read_edits(touched := self._indexer.paths("diff-files", "-z", "--name-only"))
                     if len(edits) == len(touched) and self.trees.with_entries(self._tree, edits) == self._visible(tree):
                         return set()  # which spares the search for new files
-            return {path for path, (old, _) in self.trees.entries(tree, self.snapshot()).items() if old}
+            return {path for path, (old, _) in self.trees.entries(tree, now or self.snapshot()).items() if old}
 
     def put_back(self, tree: str, paths: Collection[str]) -> None:
         """Make these paths as they are in the tree. Call it right after a snapshot."""
