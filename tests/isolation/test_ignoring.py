@@ -1,6 +1,8 @@
 """The rules for ignoring files agree with git's own."""
 
+import os
 import random
+import time
 
 import pytest
 
@@ -55,6 +57,17 @@ def test_random_rules_leave_the_files_that_git_lists(project, any_case):
 
         assert {name for name in FILES if not rules.copy().ignores(top, name)} == listed, texts
         assert set(files_under(top, "", rules)) & set(FILES) == listed, texts
+
+
+def test_a_file_is_found_in_a_folder_that_was_listed_before_and_has_its_old_times(project):
+    project.write("a/x.py")
+    time.sleep(0.05)  # a folder that has only just changed is not remembered
+    assert "a/y.py" not in files_under(project.folder, "", IgnoreRules())
+    old = (project.folder / "a").stat()
+    project.write("a/y.py")
+    os.utime(project.folder / "a", ns=(old.st_atime_ns, old.st_mtime_ns))
+    time.sleep(0.05)
+    assert "a/y.py" in files_under(project.folder, "", IgnoreRules())
 
 
 def test_a_rule_that_is_added_later_hides_nothing(project):

@@ -1,6 +1,7 @@
 """A copy is a repository of its own, outside the checkout, and what is done there stays there."""
 
 import os
+import random
 import shutil
 from pathlib import Path
 
@@ -10,8 +11,9 @@ from orxtra.core.errors import TaskError
 from orxtra.core.files import PLAIN, Change, Version
 from orxtra.files import versions
 from orxtra.files.copies import Copies
-from orxtra.files.git import checkout
+from orxtra.files.git import checkout, private_copy
 from orxtra.files.git.checkout import Snapshot
+from orxtra.files.git.command import Git
 from orxtra.files.git.repository import Repository
 from orxtra.files.layout import Layout
 from tests.isolation.looking import copies, git_state, leftovers, task, warnings
@@ -156,6 +158,49 @@ def test_any_tree_can_be_checked_out_with_no_run(project, in_git):
         pool.release(copy)
     pool.close()
     assert not copy.top.parent.exists() and project.has(".venv/pyvenv.cfg")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_snapshots_follow_the_disk_whether_or_not_edits_reach_the_index(project, monkeypatch, seed):
+    monkeypatch.setattr(private_copy, "MOST_EDITS", 2)
+    choice, names = random.Random(seed).choice, ["a", "b", "c", "d/e", "d/f"]
+    for name in names:
+        project.write(name, "0")
+    pool = Copies(Layout(project.folder, "trial"), Repository.around(project.folder), lambda content: False)
+    trees, seen = pool.trees, [pool.checkout.snapshot()]
+    pool.fill(copy := pool.for_trial(pool.checkout), Snapshot(seen[0]))
+
+    def on_disk():
+        return trees.with_versions(seen[0], {name: versions.read(copy.top, name) for name in names})
+
+    for _ in range(12):
+        for file in (copy.top / choice(names) for _ in range(choice([1, 1, 3]))):
+            file.parent.mkdir(exist_ok=True)
+            if (text := choice(["0", "1", "2", None])) is None:
+                file.unlink(missing_ok=True)
+            else:
+                file.write_text(text)
+        last, now = seen[-1], on_disk()
+        assert copy.changed_from(last) == {path for path, (old, _) in trees.entries(last, now).items() if old}
+        assert copy.snapshot() == now
+        wanted, name, move = choice(seen), choice(names), choice(["none", "put back", "restore", "rebase", "reuse"])
+        if move == "put back":
+            others = trees.files_at(now, set(names) - {name})
+            before = [(copy.top / other).stat().st_mtime_ns for other in others]
+            copy.put_back(wanted, [name])
+            assert before == [(copy.top / other).stat().st_mtime_ns for other in others]
+            wanted = trees.mix(now, wanted, [name])
+        elif move == "restore":
+            copy.restore(Snapshot(wanted))
+        elif move == "rebase":
+            copy.rebase(choice(seen), Snapshot(wanted))
+        elif move == "reuse":
+            pool.release(copy)
+            pool.fill(copy := pool.for_trial(pool.checkout), Snapshot(wanted))
+        seen.append(on_disk())
+        assert seen[-1] == (now if move == "none" else wanted) == copy.snapshot()
+        assert set(Git(copy.top).paths("diff", "-z", "--name-only", "HEAD")) <= trees.paths(copy.base, seen[-1])
+    pool.close()
 
 
 def test_a_repository_that_git_will_not_open_is_not_taken_for_none(project, new_project):
