@@ -18,7 +18,11 @@ pytest.importorskip("distributed")
 
 @pytest.fixture
 def impatient(monkeypatch):
-    for name in ("members.TIME_FOR_FIRST_WORKER", "members.TIME_FOR_A_RESOURCE", "pool.TIME_FOR_A_WORKER_TO_RETURN"):
+    for name in (
+        "members.TIME_FOR_FIRST_WORKER",
+        "members.TIME_FOR_A_RESOURCE",
+        "executor.TIME_FOR_A_WORKER_TO_RETURN",
+    ):
         monkeypatch.setattr(f"orxtra.execution.cluster.{name}", 0)
 
 
