@@ -1,13 +1,13 @@
-"""Path globs: `*`, `?`, `[a-z]`, `{a,b}`, and `**` for any depth. Paths use `/` and start at the workspace."""
+"""Path globs: `*`, `?`, `[a-z]`, `{a,b}`, and `**` for any depth. Paths use `/` and start at the workspace.
+
+wcmatch and bracex are slow to import, and many runs never apply a glob, so each function imports what it uses.
+"""
 
 import posixpath
 import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
-
-import bracex
-from wcmatch import glob
 
 from orxtra.core.data import as_text
 from orxtra.core.errors import TaskError
@@ -38,6 +38,8 @@ def matches(path: str, globs: Sequence[str]) -> bool:
 
 def find(folder: Path, pattern: str) -> list[str]:
     """The files that fit, sorted. As in a shell, wildcards pass over hidden names, and `**` follows no link."""
+    from wcmatch import glob
+
     flags = glob.GLOBSTAR | glob.CASE | glob.NODIR
     found = {posixpath.normpath(path) for path in glob.iglob(alternatives(pattern), flags=flags, root_dir=folder)}
     return sorted(path for path in found if PRIVATE_FOLDERS.isdisjoint(path.split("/")) and (folder / path).is_file())
@@ -45,6 +47,8 @@ def find(folder: Path, pattern: str) -> list[str]:
 
 def find_folders(folder: Path, pattern: str) -> list[str]:
     """Like `find`, for folders."""
+    from wcmatch import glob
+
     found = glob.iglob([f"{each}/" for each in alternatives(pattern)], flags=glob.GLOBSTAR | glob.CASE, root_dir=folder)
     return sorted(map(posixpath.normpath, found))
 
@@ -67,6 +71,8 @@ def named_outright(pattern: str) -> set[str]:
 
 def alternatives(pattern: str) -> list[str]:
     """The globs without braces that it stands for."""
+    import bracex
+
     try:
         return bracex.expand(pattern, keep_escapes=True, limit=MOST_ALTERNATIVES)
     except bracex.ExpansionLimitException:
@@ -75,6 +81,8 @@ def alternatives(pattern: str) -> list[str]:
 
 def compiled(*patterns: str) -> Callable[[str], bool]:
     """Tells whether a whole path fits one of the globs. Wildcards match hidden names too."""
+    from wcmatch import glob
+
     plain = [each for pattern in patterns for each in alternatives(pattern)]
     return glob.compile(plain, flags=glob.GLOBSTAR | glob.CASE | glob.DOTGLOB, limit=0).match
 

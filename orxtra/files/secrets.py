@@ -6,8 +6,6 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from dotenv.parser import parse_stream
-
 from orxtra.core.limits import MIB
 from orxtra.core.secrets import Secrets
 from orxtra.files.git.command import GitError
@@ -90,6 +88,8 @@ def _top_level_versions(workspace: Path) -> dict[Path, int]:
 def _variables_in(files: Iterable[Path]) -> Iterator[dict[str, str]]:
     """One mapping for each assignment, since a name may be assigned more than once."""
     for path in files:
+        from dotenv.parser import parse_stream  # slow to import, and many workspaces have no such file
+
         # What cannot be read here cannot be read by a task either.
         with suppress(OSError), path.open(encoding="utf-8-sig", errors="replace") as file:
             if os.fstat(file.fileno()).st_size <= LARGEST:

@@ -38,37 +38,31 @@ def migrate(db: Database) -> None:
     db.use_write_ahead_log()
     if found == VERSION:
         return
-    import sqlite_utils  # slow to import, and most starts have nothing to migrate
-
     # sqlite-utils takes no lock, so hold the write lock and read the version again: another process may have migrated.
     with db.transaction():
-        migrations = sqlite_utils.Migrations("orxtra")
-        for (version, name), step in sorted(_steps_after(_usable_version(db)).items()):
-            migrations(name=f"{version}/{name}")(_migration(db, step))
-        migrations.apply(db.utils)
+        if found := _usable_version(db):
+            _upgrade(db, found)
+        else:
+            for _, script in sorted(_scripts().items()):
+                script(db)
         db.execute(f"PRAGMA user_version = {VERSION}")
 
 
-def _steps_after(found: int) -> dict[tuple[int, str], Step]:
-    versions = range(found + 1, VERSION + 1)
-    steps: dict[tuple[int, str], Step] = {
-        (version, script.name): partial(_run_script, script)
-        for version in versions
-        for script in (SCHEMA / str(version)).glob("*.sql")
-    }
-    if found:
-        steps |= {place: step for place, step in CONVERSIONS.items() if place[0] in versions}
-    return steps
+def _scripts() -> dict[tuple[int, str], Step]:
+    return {(int(script.parent.name), script.name): partial(_run_script, script) for script in SCHEMA.glob("*/*.sql")}
 
 
-def _migration(db: Database, step: Step) -> Callable[[object], None]:
-    def apply(_: object) -> None:
-        try:
-            step(db)
-        except sqlite3.OperationalError as error:
-            raise file_error(db.path, error) from error
+def _upgrade(db: Database, found: int) -> None:
+    import sqlite_utils  # slow to import, and few starts find an older file
 
-    return apply
+    migrations = sqlite_utils.Migrations("orxtra")
+    for (version, name), step in sorted((_scripts() | CONVERSIONS).items()):
+        if version > found:
+            migrations(name=f"{version}/{name}")(lambda _, step=step: step(db))
+    try:
+        migrations.apply(db.utils)
+    except sqlite3.OperationalError as error:
+        raise file_error(db.path, error) from error
 
 
 def _run_script(script: Path, db: Database) -> None:

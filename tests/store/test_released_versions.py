@@ -42,6 +42,7 @@ def test_it_ends_up_with_the_schema_of_a_new_file(released, new_project):
         project.operate(lambda session: session.store)
         with closing(sqlite3.connect(project.folder / ".orxtra/state.db")) as db:
             assert db.execute("PRAGMA foreign_key_check").fetchall() == []
-            return db.execute("SELECT name, sql FROM sqlite_master ORDER BY name").fetchall()
+            sql = "SELECT name, sql FROM sqlite_master WHERE tbl_name != '_sqlite_migrations' ORDER BY name"
+            return db.execute(sql).fetchall()
 
     assert schema(released) == schema(new_project("new"))  # this fails when released SQL has been edited

@@ -7,6 +7,7 @@ no linked folder.
 import hashlib
 import os
 import posixpath
+import re
 import stat
 import time
 from collections.abc import Iterator
@@ -16,8 +17,6 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
-
-import regex
 
 from orxtra.agents.tools.bounds import Bounds
 from orxtra.core.errors import TaskError
@@ -29,6 +28,7 @@ from orxtra.files.git.ignoring import IgnoreRules, files_under
 MOST_FOUND = 500
 TIMEOUT = 30.0
 AROUND_MATCH = 200
+WORD = re.compile(r"[\w+/=.-]*")
 
 
 @dataclass(frozen=True)
@@ -93,6 +93,8 @@ def find_files(folder: Path, bounds: Bounds, pattern: str) -> Found:
 
 def find_lines(folder: Path, bounds: Bounds, pattern: str, path: str) -> Found:
     """`regex`, unlike `re`, can be stopped and lets other threads run, so no pattern can hang the whole run."""
+    import regex  # slow to import, and only a search needs it
+
     try:
         compiled = regex.compile(pattern)
     except (regex.error, RecursionError, OverflowError) as error:
@@ -131,8 +133,8 @@ def _around(line: str, column: int) -> str:
     start, end = max(column - AROUND_MATCH, 0), column + 2 * AROUND_MATCH
     part = line[start:end]
     if start:
-        part = regex.sub(r"^[\w+/=.-]*", "…", part, count=1)
-    return regex.sub(r"(?r)[\w+/=.-]*$", "…", part, count=1) if end < len(line) else part
+        part = WORD.sub("…", part, count=1)
+    return WORD.sub("…", part[::-1], count=1)[::-1] if end < len(line) else part
 
 
 def _files(folder: Path, bounds: Bounds, start: str) -> Iterator[str]:

@@ -15,7 +15,6 @@ from orxtra.core.json_schema import SchemaNotApplied, schema_faults
 from orxtra.engine.context import AttemptContext
 from orxtra.execution.capture import Transcript
 from orxtra.execution.executor import ExecEnvironment, Executor
-from orxtra.execution.python.inspecting import CALL_TOOL, DESCRIBE
 from orxtra.spec.agents import BUILT_IN_TOOLS, AgentSpec, McpServer, ToolRules, matches_any
 
 BOUNDARIES = ("start_task", "end_task")
@@ -126,6 +125,8 @@ async def _get_approval(context: ToolContext, tool: Tool, arguments: dict[str, J
 
 
 async def _python_tool(executor: Executor, environment: ExecEnvironment, name: str, target: str) -> Tool:
+    from orxtra.execution.python.inspecting import CALL_TOOL, DESCRIBE  # most agents have no Python tool
+
     async def call(question: str, *args: Json) -> Json:
         async with executor.python(environment, Transcript()) as python:
             return await python.call(question, [target, *args])

@@ -10,7 +10,6 @@ from orxtra.engine.context import AttemptContext, RunContext
 from orxtra.engine.state import Lifetime, StateKey
 from orxtra.files import globs, runner_files
 from orxtra.files.attempt.needs import in_copy
-from orxtra.files.attempt.run_files import RunFiles
 from orxtra.files.policy import Policy, ProtectList
 from orxtra.files.protect import Originals
 from orxtra.spec import check_files
@@ -81,7 +80,7 @@ def protect_lists(tasks: Iterable[AttemptContext]) -> tuple[ProtectList, ...]:
     for task in tasks:
         checks = [check for check in task.spec.postchecks if check.runs_tests]
         # Edits to the tests are the check's to judge, unless it forbids them or there are no snapshots to judge by.
-        is_blind = checks and task.run.shared(RunFiles).is_blind and not in_copy(task)
+        is_blind = checks and _is_blind(task)
         forbids = any(check.may_edit_tests is False or (is_blind and not check.may_edit_tests) for check in checks)
         named = _named_by(check for check in checks if not check.may_edit_tests)
         for written in task.spec.protect or ([Protected()] if checks else []):
@@ -95,6 +94,12 @@ def protect_lists(tasks: Iterable[AttemptContext]) -> tuple[ProtectList, ...]:
                 )
             )
     return tuple(lists)
+
+
+def _is_blind(task: AttemptContext) -> bool:
+    from orxtra.files.attempt.run_files import RunFiles  # slow to import, and an agent that only reads has no copies
+
+    return task.run.shared(RunFiles).is_blind and not in_copy(task)
 
 
 def test_paths(task: AttemptContext) -> Callable[[str], bool]:
