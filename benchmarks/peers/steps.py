@@ -68,6 +68,7 @@ def main(commands, agents) -> None:
         async with {"sdk": sdk_client, "bare": bare_client}[client](url) as ask:
             return await agents(count, ask)
 
+    gc.freeze()  # as orxtra does after its imports
     work, count, *rest = sys.argv[1:]
     results = commands(int(count), int(*rest)) if work == "commands" else asyncio.run(with_client(int(count), *rest))
     print(json.dumps(results))

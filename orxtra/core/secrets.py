@@ -155,7 +155,8 @@ class Secrets:
 
     def mask_data(self, data: Json) -> Json:
         """Data with nothing to mask is returned as it is, not copied."""
-        text = "\n".join(_strings_in(data))
+        text = repr(data)  # far quicker than a walk, and with nothing escaped it holds each string as it is
+        text = "\n".join(_strings_in(data)) if "\\" in text else text
         is_clean = CUT_SIGN not in text and not any(map(text.__contains__, self._signs))
         return data if is_clean else _map_strings(data, self.mask)
 

@@ -73,7 +73,7 @@ class Processes:
     def command(self, line: CommandLine, *, cwd: str | None = None, stdin: str = "") -> Command:
         """The line with its placeholders filled in."""
         argv, values = line.render(Values(self._task).lookup)
-        self._task.run.secrets.require_values([argv, values, cwd, stdin])
+        self._task.run.secrets.require_values("\n".join([*argv, *values.values(), cwd or "", stdin]))
         return Command(argv=argv, env=values, cwd=cwd, stdin=stdin)
 
     async def run(self, command: Command, transcript: Transcript) -> int:

@@ -1,6 +1,7 @@
 """Does work on this machine."""
 
 import asyncio
+import signal
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -12,8 +13,8 @@ from orxtra.execution.capture import Transcript
 from orxtra.execution.executor import Command, ExecEnvironment, Python
 from orxtra.execution.processes.ending import GRACE, PidJournal
 from orxtra.execution.processes.environment import inherited, project_python, startup_settings, variables_for
-from orxtra.execution.processes.open_files import raise_limit
 from orxtra.execution.processes.process import Process, require_program
+from orxtra.execution.processes.starting import raise_limit
 from orxtra.spec.shell import with_bash_located, without_bash
 
 if TYPE_CHECKING:
@@ -26,6 +27,8 @@ class LocalExecutor:
     """`journal` is where it notes its processes for `end_leftovers`; None where there is no run to resume."""
 
     def __init__(self, workspace: Path, journal: Path | None = None) -> None:
+        if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:
+            raise Refused("this process ignores SIGCHLD, so every command would seem to succeed")
         raise_limit()
         self._workspace = workspace
         self._journal = PidJournal(journal)

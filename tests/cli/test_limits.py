@@ -4,12 +4,14 @@ import asyncio
 import json
 import shutil
 import signal
+import sys
 import time
 import tracemalloc
 from contextlib import chdir, redirect_stdout
 
 import pytest
 
+from orxtra.core.errors import Refused
 from orxtra.core.limits import MAX_OUTPUT_BYTES
 from orxtra.ui.cli import main
 from tests.cli.samples import command, write
@@ -138,3 +140,32 @@ def test_no_command_holds_all_outputs_at_once(project, tmp_path):
                 tracemalloc.stop()
         assert peak < size * count / 2, line
         assert (tmp_path / "printed").stat().st_size > size * count or line not in streamed
+
+
+def test_what_the_parent_leaves_to_orxtra_changes_no_command(project):
+    project.write("first/tool/file")  # a folder of the program's name, earlier on the PATH
+    project.write("second/tool", "echo no hashbang").chmod(0o755)
+    write(
+        project,
+        command("fails", ["false"], allow_failure=True),
+        command("descriptor", "test -e /dev/fd/40 || echo closed"),
+        command("pipe", ["sh", "-c", "kill -PIPE $$"], allow_failure=True),
+        command("found", "tool", env={"PATH": "first:second:/bin:/usr/bin"}),
+    )
+    careless = "import os, signal, sys; signal.signal(signal.SIGCHLD, signal.SIG_IGN); os.dup2(0, 40)"
+    program = (sys.executable, "-c", f"{careless}; os.execv(sys.argv[1], sys.argv[1:])", COMMAND)
+    ended = project.start("run", "workflow.toml", "--json", program=program).wait()
+    fails, descriptor, pipe, found = ended.json["tasks"]
+    assert fails["error"] == "exited with code 1"
+    assert (descriptor["output"], found["output"]) == ("closed", "no hashbang")
+    assert "signal 13" in pipe["error"], "Python ignores SIGPIPE, and a command must not"
+
+
+def test_a_program_that_ignores_sigchld_is_refused(project):
+    write(project, command("fails", ["false"]))
+    before = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    try:
+        with pytest.raises(Refused, match="SIGCHLD"):
+            project.run()
+    finally:
+        signal.signal(signal.SIGCHLD, before)

@@ -18,7 +18,7 @@ from orxtra.engine.context import AttemptContext, RunContext
 from orxtra.engine.extensions import AgentHooks
 from orxtra.engine.placeholders import feedback
 from orxtra.engine.state import Lifetime, StateKey
-from orxtra.files.attempt.limits import FOUND_COMMAND, policy_of
+from orxtra.files.attempt.limits import FOUND_COMMAND, policy_of, protect_lists, write_paths
 from orxtra.files.git.repository import Repository
 from orxtra.spec.agents import AgentSpec
 from orxtra.spec.template import Template
@@ -97,9 +97,8 @@ def _revision_around(task: AttemptContext, prompt: str) -> str | None:
 def _rules(task: AttemptContext, agent: AgentSpec) -> str:
     """What is guarded, and the honest ways out. With nothing guarded, `end_task` tells a built-in agent enough."""
     checks = [check for each in task.lineage() for check in each.spec.postchecks]
-    policy = policy_of(task)
-    rules = [f"Change only files that match: {', '.join(globs)}" for globs in policy.write_paths]
-    for each in policy.protect:
+    rules = [f"Change only files that match: {', '.join(globs)}" for globs in write_paths(task)]
+    for each in protect_lists(task.lineage()):
         kept = [*each.globs, "the test runner's settings", *(["the test files that exist now"] if each.tests else ())]
         exceptions = f"; except {', '.join(each.exempt)}" if each.exempt else ""
         rules.append(f"Leave these as they are: {', '.join(kept)}{exceptions}")
@@ -111,6 +110,7 @@ def _rules(task: AttemptContext, agent: AgentSpec) -> str:
         rules.append("A test must show your change: it fails without it, and passes with it. If none does, add one.")
     if not (rules or agent.harness or checks):
         return ""
+    policy = policy_of(task)
     if defining := [path for path in sorted({*policy.definition, *policy.check_code}) if (task.folder / path).exists()]:
         rules.append(f"Leave alone the files that define and check this task: {', '.join(defining[:MOST_NAMED])}")
     return "\n".join(f"- {rule}" for rule in dict.fromkeys([*rules, GIVING_UP]))

@@ -18,7 +18,6 @@ from orxtra.agents.models.catalog import context_window
 from orxtra.agents.models.interface import Call, Reply, Request, Result, TooLong
 from orxtra.agents.tools.tool import Tool, ToolContext, bounds_of
 from orxtra.agents.tools.toolbox import Toolbox, tools_of
-from orxtra.core.contexts import StepCall, StepContext
 from orxtra.core.data import Json, shorten
 from orxtra.core.errors import TaskError, WorkLost
 from orxtra.core.limits import MAX_LOSSES
@@ -207,6 +206,8 @@ class _Loop:
                 self.conversation.save_progress()
 
     async def _validate_step(self, reply: Reply) -> None:
+        from orxtra.core.contexts import StepCall, StepContext  # most agents have no validator
+
         task, calls = self.task, zip(reply.calls, self.conversation.results, strict=True)
         step = StepContext(
             run_id=task.run.id,

@@ -94,7 +94,8 @@ class Provider:
                 await task.waits.until_time(time.time() + seconds)
 
         model, send = self._model, partial(self._send, task, agent, record)
-        request = replace(request, max_tokens=output_limit(request, model))
+        if (limit := output_limit(request, model)) != request.max_tokens:
+            request = replace(request, max_tokens=limit)
         try:
             try:
                 await with_retries(partial(send, request), pause)

@@ -3,10 +3,11 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from decimal import Decimal
 from functools import cache
 from types import MappingProxyType
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from orxtra.agents.models import catalog
@@ -41,8 +42,7 @@ USUAL_CACHE_LIFETIMES = ("5m", "30m")  # Anthropic's and OpenAI's
 CLIENT_TOOL = re.compile(r"function|custom|namespace|local_shell|apply_patch|(bash|text_editor|memory)_\d+")
 
 
-@dataclass(frozen=True)
-class Rates:
+class Rates(NamedTuple):
     """US dollars for one token."""
 
     input: Decimal = ZERO
@@ -51,8 +51,7 @@ class Rates:
     cache_write: Decimal = ZERO
 
 
-@dataclass(frozen=True)
-class Service:
+class Service(NamedTuple):
     """What a request's parameters ask for that changes its price."""
 
     tier: str | None = None
@@ -79,7 +78,7 @@ def charge(model: ModelSpec, params: Mapping[str, Json], outcome: Reply | Fault,
     spent = cost(model, outcome.tokens, _flat(params) | outcome.served)
     if spent.unpriced and not worst.unpriced:  # the table lacks the tier that the reply names
         return highest_cost(model, outcome.tokens, _flat(params) | {"n": 1})
-    return spent + Spending(unpriced=worst.unpriced)
+    return replace(spent, unpriced=True) if worst.unpriced else spent
 
 
 def cost(model: ModelSpec, tokens: Tokens, params: Mapping[str, Json] = NO_PARAMS) -> Spending:
@@ -94,7 +93,8 @@ def cost(model: ModelSpec, tokens: Tokens, params: Mapping[str, Json] = NO_PARAM
 def highest_cost(model: ModelSpec, tokens: Tokens, params: Mapping[str, Json] = NO_PARAMS) -> Spending:
     """The most that up to so many tokens can cost, whatever the cache and the account's settings do."""
     asked = _flat(params)
-    tokens = replace(tokens, output=tokens.output * max(int(asked.get("n") or 1), 1))
+    if (choices := int(asked.get("n") or 1)) > 1:
+        tokens = replace(tokens, output=tokens.output * choices)
     if not (reached := _rates_up_to(model, asked, tokens.input)):
         return Spending(tokens, unpriced=True, estimated=True)
     name, dearest = ACCOUNT_CHOICES.get(model.provider, ("", ""))
@@ -139,12 +139,17 @@ def _service(model: ModelSpec, params: Mapping[str, Json]) -> Service:
     tier = str(tier.get("type") if isinstance(tier, dict) else tier or "default").lower()
     surcharges = (str(asked[name]) for name in ("speed", "inference_geo") if asked.get(name))
     standard = tier in STANDARD_TIERS or model.provider == "anthropic"  # its priority is paid for in advance
-    region = model.provider == "openai" and OPENAI_REGION.fullmatch(urlsplit(catalog.base_url(model)).hostname or "")
     return Service(
         tier=None if standard else "priority" if tier == "fast" else tier,
         surcharges=tuple(each for each in surcharges if each not in NO_SURCHARGE),
-        region=region[1] if region else None,
+        region=_region(catalog.base_url(model)) if model.provider == "openai" else None,
     )
+
+
+@cache
+def _region(url: str) -> str | None:
+    found = OPENAI_REGION.fullmatch(urlsplit(url).hostname or "")
+    return found[1] if found else None
 
 
 def _factors(entry: dict[str, Json], service: Service) -> dict[str, Decimal] | None:

@@ -8,16 +8,16 @@ import asyncio
 import errno
 import os
 import shutil
-import subprocess
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from orxtra.core.errors import TaskError, Unavailable
 from orxtra.execution.capture import Transcript
 from orxtra.execution.processes.ending import MARK_VARIABLE, PidJournal, end_session, has_members
-from orxtra.execution.processes.open_files import original_limit
+from orxtra.execution.processes.starting import start
 
 QUICK = 0.02  # Most commands have ended by then. Reading their pipes once, at the end, costs less than watching them.
 CHUNK = 64 * 1024
@@ -147,7 +147,7 @@ class Process:
         self._journal = journal
         try:
             stdout, stderr = self._pipes.capture(transcript)
-            feed = self._pipes.feed(stdin.encode(errors="replace")) if stdin else subprocess.DEVNULL
+            feed = self._pipes.feed(stdin.encode(errors="replace")) if stdin else _null_device()
             self._entry = journal.begin(os.fstat(stderr).st_ino)
         except Unavailable:
             self._pipes.close()
@@ -157,45 +157,34 @@ class Process:
             raise _why_not_started(error, argv, cwd, env) from error
         try:
             feed, stdout = stdio or (feed, stdout)
-            with original_limit(stderr):
-                self._popen = subprocess.Popen(
-                    argv,
-                    # As make does. It saves a search of the PATH, which a task may also have replaced.
-                    executable="/bin/sh" if argv[0] == "sh" else None,
-                    cwd=cwd,
-                    env={**env, "PWD": str(cwd), MARK_VARIABLE: self._entry.mark},
-                    stdin=feed,
-                    stdout=stdout,
-                    stderr=stderr,
-                    pass_fds=pass_fds,
-                    start_new_session=True,
-                )
+            variables = {**env, "PWD": str(cwd), MARK_VARIABLE: self._entry.mark}
+            self._child = start(argv, str(cwd), variables, (feed, stdout, stderr), pass_fds)
         except (OSError, ValueError) as error:
             self._release()
             raise _why_not_started(error, argv, cwd, env) from error
         self._pipes.handed_over()
-        journal.confirm(self._entry, self._popen.pid)
+        journal.confirm(self._entry, self._child.pid)
         self._watch_pipes = self._loop.call_later(QUICK, self._pipes.watch)
         self._watch()
 
     @property
     def running(self) -> bool:
-        return self._popen.poll() is None
+        return self._child.poll() is None
 
     async def wait(self) -> int:
         """The exit code of the process itself. What it started may still be running."""
         await self._exited.wait()
-        return self._popen.returncode
+        return self._child.returncode or 0
 
     def linger(self) -> None:
         """It has exited, and what it started will stay for a while."""
-        self._journal.confirm(self._entry, self._popen.pid)
+        self._journal.confirm(self._entry, self._child.pid)
 
     async def end(self) -> None:
         try:
             # What has moved to a group of its own, as `timeout` does, is no member, but it may still hold a pipe.
-            if not self._exited.is_set() or self._pipes.is_reading or has_members(self._popen.pid):
-                await end_session(self._popen.pid)
+            if not self._exited.is_set() or self._pipes.is_reading or has_members(self._child.pid):
+                await end_session(self._child.pid)
         finally:
             self._watch_pipes.cancel()
             self._release()
@@ -206,7 +195,7 @@ class Process:
 
     def _watch(self) -> None:
         try:
-            descriptor = os.pidfd_open(self._popen.pid)
+            descriptor = os.pidfd_open(self._child.pid)
         except (AttributeError, OSError):  # macOS, or Linux before 5.3
             threading.Thread(target=self._reap_in_thread, daemon=True).start()
         else:
@@ -215,17 +204,22 @@ class Process:
     def _reap(self, descriptor: int) -> None:
         self._loop.remove_reader(descriptor)
         os.close(descriptor)
-        self._popen.wait()
+        self._child.wait()
         self._note_exit()
 
     def _reap_in_thread(self) -> None:
-        self._popen.wait()
+        self._child.wait()
         with suppress(RuntimeError):  # the loop has closed
             self._loop.call_soon_threadsafe(self._note_exit)
 
     def _note_exit(self) -> None:
         self._pipes.drain()
         self._exited.set()
+
+
+@cache
+def _null_device() -> int:
+    return os.open(os.devnull, os.O_RDWR)
 
 
 def require_program(program: str, cwd: Path, env: Mapping[str, str]) -> None:

@@ -12,16 +12,16 @@ import socket
 import sys
 from contextlib import suppress
 
-from orxtra.execution.processes import open_files
+from orxtra.execution.processes import starting
 from orxtra.execution.python import child
 
 
 def main() -> None:
-    open_files.raise_limit()
+    starting.raise_limit()
     with socket.socket(fileno=int(sys.argv.pop())) as inherited:
         owner = inherited.dup()  # for a low number: `select` takes none above 1023
     if channel := _serve(owner):
-        open_files.restore_limit()
+        starting.restore_limit()
         child.main(channel)
 
 

@@ -17,6 +17,7 @@ from typer.core import TyperCommand, TyperGroup
 
 from orxtra import __version__
 from orxtra.core.errors import OrxtraError, Refused, Unavailable
+from orxtra.execution.processes.starting import drop_inheritance
 from orxtra.ui.cli.common import Command, Commands, Group, out, print_json, show_problems
 from orxtra.ui.views.screen import prepare_streams
 
@@ -102,6 +103,7 @@ class LazyCommands(TyperGroup):
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         if args[0] in SUMMARIES:
             self.add_command(load_command(args[0]))
+            gc.freeze()  # what has been imported stays, so no collection need walk it
         return super().resolve_command(ctx, args)
 
 
@@ -223,6 +225,7 @@ def _start_logging() -> None:
 
 def main() -> None:
     gc.set_threshold(100_000)  # at Python's 700, a tenth of the start goes on walking what has just been imported
+    drop_inheritance()
     prepare_streams()
     _start_logging()
     try:
