@@ -95,6 +95,9 @@ class Copies:
         copy.remove()
 
     def close(self) -> None:
+        self.trees.objects.close()
+        if self.checkout.filters:
+            self.checkout.filters.close()
         self._spares.clear()
         delete_copies(*self._layout.copy_home.glob(self._layout.copy("trial*").name))  # with any that a crash left
         self._layout.remove_copy_home_if_empty()

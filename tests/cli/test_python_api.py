@@ -2,10 +2,12 @@
 
 import asyncio
 import dataclasses
+import gc
 import json
 import re
 import sys
 
+import psutil
 import pytest
 
 import orxtra
@@ -107,3 +109,16 @@ def test_the_example_on_the_page_works(project):
         project.write(name, body)
     project.write("notes/a.md", "one two three")
     assert project.start("count.py", program=[sys.executable]).wait().stdout == "completed {'notes/a.md': 3}\n"
+
+
+def test_a_run_leaves_no_git_process_behind_in_a_program_that_goes_on(project):
+    write(project, command("edit", "echo x > a.txt", commit="Add a line"))
+    project.commit_all()
+    project.git("config", "user.name", "tests"), project.git("config", "user.email", "tests@example.invalid")
+    before = set(psutil.Process().children())
+    gc.disable()
+    try:
+        assert orxtra.run(project.folder / "workflow.toml", workspace=project.folder).task("edit").commit
+        assert [each.cmdline() for each in set(psutil.Process().children()) - before if each.name() == "git"] == []
+    finally:
+        gc.enable()

@@ -125,6 +125,12 @@ class Session:
             yield process.stdout
             self._process = process
 
+    def close(self) -> None:
+        """End its process now. The garbage collector may not come to that for hours."""
+        with self._lock:
+            if self._process:
+                _end(self._process)
+
 
 def _end(process: subprocess.Popen[bytes]) -> None:
     with suppress(OSError), process:

@@ -30,6 +30,9 @@ class Filters:
         self._commit_files: dict[str, str] = {}
         self._lock = threading.Lock()
 
+    def close(self) -> None:
+        self._personal.close()
+
     def may_convert(self, tree: str, paths: Collection[str]) -> bool:
         """False if `git add` is sure to take files at these paths of the tree just as they are."""
         repository = self.repository

@@ -36,7 +36,7 @@ class Patches:
 
     def close(self) -> None:
         while self._repositories:
-            self._repositories.popitem()[1].folder.cleanup()
+            self._repositories.popitem()[1].close()
 
     def patch(self, stored: ChangeSets, files: Sequence[FileChange], *, binary: bool) -> bytes:
         """With `binary` the patch is one that `git apply` takes. Without it, binary files are only named."""
@@ -93,11 +93,17 @@ class _Scratch:
     """A temporary repository, with one `git diff-tree` for each set of options."""
 
     def __init__(self, object_format: str) -> None:
-        self.folder = tempfile.TemporaryDirectory(prefix="orxtra-")
-        home = Path(self.folder.name)
+        self._folder = tempfile.TemporaryDirectory(prefix="orxtra-")
+        home = Path(self._folder.name)
         self._trees = Trees(home, None, in_repository=False, object_format=object_format)
         self._git = replace(self._trees.git_in(home, home / "index"), settings=SETTINGS)
         self._sessions: dict[tuple[str, ...], Session] = {}
+
+    def close(self) -> None:
+        for session in self._sessions.values():
+            session.close()
+        self._trees.objects.close()
+        self._folder.cleanup()
 
     def compare(self, files: Sequence[FileChange], contents: Iterable[Content], options: tuple[str, ...]) -> bytes:
         trees = self._trees

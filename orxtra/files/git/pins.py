@@ -48,6 +48,8 @@ class Pins:
             refs = self._listed(self._repository)
             owners = {ref: ref.removeprefix(self._start).partition("-")[0] for ref in refs}
             self._update(f"delete {ref}" for ref in refs if whole_run or owners[ref] in self._released)
+        if self._writer:
+            self._writer.close()
 
     def _listed(self, repository: Repository) -> list[str]:
         """Git is asked only if it has moved some of them out of their own files."""

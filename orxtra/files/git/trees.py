@@ -76,6 +76,9 @@ class Objects:
     def __init__(self, git: Git, folder: Path, object_format: str) -> None:
         self._reader, self._folder, self._format = Session(git, "cat-file", "--batch"), folder, object_format
 
+    def close(self) -> None:
+        self._reader.close()
+
     def has(self, name: str) -> bool:
         with open(os.devnull, "wb") as nowhere:
             return self._copy(name, nowhere) is not None
