@@ -156,6 +156,28 @@ def test_a_person_picks_even_in_another_clone(project, model, new_project):
     assert clone.resume(as_is=True).state == "completed" and clone.lines("words") == ["old", "1", "2"]
 
 
+def test_a_resume_needs_a_key_only_for_an_agent_that_has_work(project, model, monkeypatch):
+    model.agent("one", [call("shell", command="echo 1 >> words"), end("First."), end("Second.")], allow=["shell"])
+    agent(model, "wrong", "touch bad")
+    project.workflow(TASK + NOT_BAD + 'best_of = ["one", "wrong"]\npick = "ask"\npostchecks.ask = "Good?"')
+
+    def without_key():
+        with monkeypatch.context() as changed:
+            changed.delenv("OPENAI_API_KEY")
+            return project.resume()
+
+    project.answer(project.run().inbox[0], "one")
+    project.answer(without_key().inbox[0], "reject", note="More.")
+    asked, waiting = len(model.requests), without_key()
+    assert waiting.exit_code == 6 and "set OPENAI_API_KEY" in waiting.task("fix/one").error
+    with pytest.raises(Refused, match="set OPENAI_API_KEY"):
+        without_key()
+    assert len(model.requests) == asked
+    project.answer(project.resume().inbox[0], "approve")
+    assert without_key().state == "completed" and project.lines("words") == ["old", "1"]
+    assert "allowed to fail" not in invoke(project, "status", "latest").stdout
+
+
 def test_a_try_is_ruled_out_as_soon_as_another_has_passed(project, model):
     def watch(event):
         if (event.type, event.task) == ("task.completed", "fix/right"):

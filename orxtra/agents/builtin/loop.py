@@ -11,7 +11,7 @@ from typing import Self
 from orxtra.agents.builtin.boundaries import Boundaries
 from orxtra.agents.builtin.conversation import Conversation
 from orxtra.agents.builtin.last_message import GaveUp, complaint
-from orxtra.agents.builtin.providers import ask
+from orxtra.agents.builtin.providers import ask, wait_for_keys
 from orxtra.agents.builtin.repeats import Repeats
 from orxtra.agents.builtin.window import Window
 from orxtra.agents.models.catalog import context_window
@@ -61,7 +61,7 @@ async def converse(
     hooks: AgentHooks,
 ) -> Ending:
     """Go on with the conversation's current turn. `tools` are offered too, if the agent's file allows them."""
-    task = conversation.task
+    await wait_for_keys(task := conversation.task, agent)
     environment, window = task.processes.environment(agent), Window(conversation, context_window(agent.models[0]))
     async with tools_of(task, agent, environment, read_only=read_only) as usual:
         toolbox = Toolbox(agent.tools, [*usual, *tools, *boundaries.tools()])

@@ -22,6 +22,7 @@ from orxtra.agents.models.interface import (
     TooLong,
     Transient,
 )
+from orxtra.agents.models.preflight import missing_keys
 from orxtra.agents.models.routing import direct_format
 from orxtra.agents.models.scripted import ScriptedModel
 from orxtra.agents.models.sizes import most_input, output_limit
@@ -38,6 +39,13 @@ LONGEST_HOLD = 300  # beyond this, a fallback or a later resume serves better th
 PASSED_OVER_FOR = 60  # a model that was given up on is the last choice for this long
 
 Record: TypeAlias = Callable[[Reply, Spending], None]
+
+
+async def wait_for_keys(task: AttemptContext, agent: AgentSpec) -> None:
+    """A resume asks only for the keys of agents with work ahead, and a conflict or a comment may give one more."""
+    while problems := missing_keys([agent]):
+        task.result.set_text(error="\n".join(map(str, problems)))
+        await task.waits.until(Reason.PROVIDER, lambda: False)
 
 
 async def with_fallback(

@@ -1,7 +1,7 @@
 """What can be known about a run's models before anything is spent."""
 
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date
 from decimal import Decimal
 from difflib import get_close_matches
@@ -20,8 +20,9 @@ from orxtra.spec.agents import SCRIPTED, AgentSpec, ModelSpec
 LIBRARIES = dict.fromkeys(["vertex_ai", "vertex_ai_beta"], ("google.auth", "google-cloud-aiplatform"))
 
 
-def missing_keys(agents: Collection[AgentSpec]) -> list[Problem]:
+def missing_keys(agents: Iterable[AgentSpec]) -> list[Problem]:
     """Fallbacks too: a key that is missed only when the first provider is down is missed at the worst time."""
+    agents = [agent for agent in agents if not agent.subscription]
     complaints = {_key_complaint(model): None for model in _models(agents)}
     complaints |= {
         f"the MCP server {server.name} needs {variable}, which is not set": None

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from orxtra.agents.builtin.conversation import Conversation
 from orxtra.agents.builtin.last_message import GaveUp, blocked_reason, note_dispute, without_objections
-from orxtra.agents.builtin.providers import with_fallback
+from orxtra.agents.builtin.providers import wait_for_keys, with_fallback
 from orxtra.agents.outside.gateway import Gateway
 from orxtra.agents.outside.interrupting import Halt, QuotaUsedUp, WaitsInTurn
 from orxtra.agents.outside.launch import Launch, prepare_launch
@@ -51,6 +51,7 @@ class ProgramLost(Exception):
 
 
 async def run_outside_agent(task: AttemptContext, agent: AgentSpec, conversation: Conversation) -> None:
+    await wait_for_keys(task, agent)
     await with_fallback(task, lambda: agent.models, _Attempt(task, agent, conversation).run_with)
 
 

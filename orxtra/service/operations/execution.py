@@ -39,7 +39,7 @@ async def run(session: Session, path: Path, options: RunOptions) -> RunSummary:
 @operation(Scope.RUNS_MANAGE)
 async def run_plan(session: Session, plan: Plan, options: RunOptions) -> RunSummary:
     inputs = bind_inputs(plan.inputs, dict(options.inputs))
-    config = preflight(plan, inputs, session.workspace, options)
+    config = preflight(plan, inputs, session.workspace, options, is_new=True)
     await require_remote(plan, session.workspace, online=True)
     store, run_id = session.store, new_run_id()
     async with _owning(session, run_id, options):
@@ -64,7 +64,7 @@ async def resume(session: Session, run: str, options: RunOptions) -> RunSummary:
             stored = load_stored(definition, workspace=workspace, rehearsal=options.rehearse)
             plan = reload(definition, workspace, rehearsal=options.rehearse) if options.reload else stored
             inputs = bind_inputs(plan.inputs, {name: row.inputs[name] for name in row.inputs if name in plan.inputs})
-            config = preflight(plan, inputs, workspace, options)
+            config = preflight(plan, inputs, workspace, options, is_new=False)
             await require_remote(plan, workspace, online=row.state is RunState.QUEUED)
             await Ownership(session, row, plan, config, options).drive(stored, inputs)
         return summaries.summary_of(store, store.runs.find(run_id), brief=options.brief)

@@ -28,7 +28,7 @@ from orxtra.files.layout import Layout
 from orxtra.files.secrets import WorkspaceSecrets
 from orxtra.service.operations.options import Retry, RunOptions
 from orxtra.service.operations.outputs import task_id
-from orxtra.service.operations.preflight import period_caps
+from orxtra.service.operations.preflight import period_caps, require_keys
 from orxtra.service.operations.session import Session
 from orxtra.spec.agents import AgentSpec
 from orxtra.spec.config import Config
@@ -119,6 +119,8 @@ class Ownership:
             answered = apply_escalation_answers(run.root, only_answered=options.retry is Retry.ANSWERED)
             answered = takeover.left_failed_while_following(run.root) | answered
             takeover.rewind(run.root, answered | wanted, revive=options.retry is Retry.FAILED or run.root.status.ended)
+            if self._plan.agents:
+                require_keys(run.root)
             withdraw_escalations(run.root)
             for notice in notices:
                 run.warn(notice)

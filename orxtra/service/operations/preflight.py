@@ -8,20 +8,22 @@ from pathlib import Path
 from orxtra.core.data import Json, to_json
 from orxtra.core.errors import Problem, Refused
 from orxtra.core.secrets import Secrets
+from orxtra.core.states import Phase
+from orxtra.engine.task import Task
 from orxtra.service.operations.options import RunOptions
 from orxtra.spec.config import Config, load_config
-from orxtra.spec.plan import Plan, inside, under_a_budget, walk, with_their_teams
+from orxtra.spec.plan import Plan, agents_of, inside, under_a_budget, walk, with_their_teams
 from orxtra.spec.task_spec import TaskSpec
 
 
-def preflight(plan: Plan, inputs: dict[str, Json], workspace: Path, options: RunOptions) -> Config:
-    """Raise `Refused` with every problem, or return the workspace's settings."""
+def preflight(plan: Plan, inputs: dict[str, Json], workspace: Path, options: RunOptions, *, is_new: bool) -> Config:
+    """Raise `Refused` with every problem, or return the workspace's settings. A resume has `require_keys` too."""
     config = load_config(workspace)
     problems = [Problem(f"the secret {name} is not set") for name in plan.secrets if not os.environ.get(name)]
     problems += secrets_in_inputs(plan, inputs)
     has_budget, has_cap = options.budget is not None, bool(period_caps(config))
     if plan.agents:
-        problems += _model_problems(plan, capped=has_budget or has_cap)
+        problems += _model_problems(plan, capped=has_budget or has_cap, with_keys=is_new)
     if any(agent.harness for agent in plan.agents):
         from orxtra.agents.outside.preflight import missing_programs, unusable
 
@@ -36,6 +38,17 @@ def preflight(plan: Plan, inputs: dict[str, Json], workspace: Path, options: Run
     if problems:
         raise Refused(*problems)
     return config
+
+
+def require_keys(root: Task) -> None:
+    """For a resume, those of the agents that have work ahead. A task that comes to need another waits for it."""
+    from orxtra.agents.models.preflight import missing_keys
+
+    tasks = [task for task in (root, *root.descendants()) if not any(it.status.ended for it in task.lineage())]
+    to_begin = {id(task.spec): task.spec for task in tasks if task.phase in (Phase.ENTRY, Phase.READY)}
+    at_work = with_their_teams(task.agent for task in tasks if task.agent and task.phase is Phase.WORK)
+    if problems := missing_keys([*at_work, *(agent for spec in to_begin.values() for agent in agents_of(spec))]):
+        raise Refused(*problems)
 
 
 async def require_remote(plan: Plan, workspace: Path, *, online: bool) -> None:
@@ -74,12 +87,11 @@ def _require_programs(plan: Plan, workspace: Path, options: RunOptions) -> None:
         require_sandbox()
 
 
-def _model_problems(plan: Plan, *, capped: bool) -> list[Problem]:
+def _model_problems(plan: Plan, *, capped: bool, with_keys: bool) -> list[Problem]:
     from orxtra.agents.models.preflight import missing_keys, unknown_providers, unpriced
 
     budgeted = with_their_teams(under_a_budget(plan.root, capped, lambda policy: True))
-    with_keys = [agent for agent in plan.agents if not agent.subscription]
-    return missing_keys(with_keys) + (unknown_providers(plan.agents) or unpriced(budgeted))
+    return missing_keys(plan.agents if with_keys else ()) + (unknown_providers(plan.agents) or unpriced(budgeted))
 
 
 def _local_only_on_cluster(spec: TaskSpec, *, remote: bool, isolated: bool) -> Iterator[Problem]:
