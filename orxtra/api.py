@@ -7,7 +7,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeAlias, TypedDict, Unpack
 
-from orxtra.core.errors import Refused
+from orxtra.core.errors import Refused, refusing
 from orxtra.core.events import Event
 from orxtra.core.money import parse_amount
 from orxtra.core.summary import RunSummary
@@ -70,10 +70,8 @@ def _read(options: dict[str, Any], known: type) -> tuple[Session, dict[str, Any]
     if not folder.is_dir():
         raise Refused(f"the workspace {folder} is not a folder")
     if options.get("budget") is not None:
-        try:
+        with refusing(ValueError, "budget: "):
             options["budget"] = parse_amount(options["budget"])
-        except ValueError as error:
-            raise Refused(f"budget: {error}") from None
     if options.get("rehearse") is not None:
         options["rehearse"] = Path(options["rehearse"])
     if isinstance(options.get("from_paths"), str):

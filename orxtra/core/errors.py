@@ -1,5 +1,7 @@
 """What can go wrong: for a caller (`OrxtraError`, with its exit code) and for one attempt (`TaskError`)."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 
@@ -45,6 +47,15 @@ class Unverified(Refused):
 
 class Forbidden(Refused):
     """The caller lacks the scope."""
+
+
+@contextmanager
+def refusing(kind: type[Exception], before: str = "", after: str = "") -> Iterator[None]:
+    """Raise `Refused` in place of an error of this kind, with its message between those words."""
+    try:
+        yield
+    except kind as error:
+        raise Refused(f"{before}{error}{after}") from error
 
 
 class Owned(OrxtraError):

@@ -8,7 +8,7 @@ from enum import StrEnum
 from typing import Literal, TypeAlias
 
 from orxtra.core.data import Json
-from orxtra.core.errors import Refused
+from orxtra.core.errors import Refused, refusing
 from orxtra.core.events import describe_principal, iso_time
 from orxtra.core.money import dollars, parse_amount
 
@@ -181,10 +181,8 @@ class BudgetRequest(InboxKind):
         if (limit := item.details.get("limit")) and not (re.fullmatch("[0-9]{1,15}", answer) and int(answer) > limit):
             raise Refused(f"the answer is the new total, so it must be a whole number above {limit}")
         if "scope" in item.details:
-            try:
+            with refusing(ValueError):
                 amount = parse_amount(answer)
-            except ValueError as error:
-                raise Refused(str(error)) from None
             if amount <= (current := Decimal(str(item.details["amount_usd"]))):
                 raise Refused(f"the answer is the budget's new total, so it must be more than {dollars(current)}")
 

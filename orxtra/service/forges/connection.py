@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TypeVar
 from urllib.parse import urlsplit
 
-from orxtra.core.errors import Refused, TaskError
+from orxtra.core.errors import TaskError, refusing
 from orxtra.core.states import Reason
 from orxtra.engine.context import AttemptContext, RunContext
 from orxtra.engine.state import Lifetime, StateKey
@@ -134,12 +134,10 @@ class Connection:
 
 async def refuse_without_access(plan: Plan, workspace: Path, *, online: bool) -> None:
     """Before a run begins. An outage refuses nothing: a task waits for its end, and the rights are checked then."""
-    try:
+    with refusing(TaskError):
         async with aclosing(Connection(plan, workspace)) as connection:
             with suppress(Outage):
                 await connection.require_rights() if online else None
-    except TaskError as error:
-        raise Refused(str(error)) from error
 
 
 def connection_of(run: RunContext) -> Connection:

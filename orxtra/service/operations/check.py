@@ -17,7 +17,7 @@ from orxtra.checks.tests.verdict import Rules, judge_change
 from orxtra.core.access import Scope
 from orxtra.core.concurrency import time_limit
 from orxtra.core.data import Json
-from orxtra.core.errors import Refused, TaskError
+from orxtra.core.errors import Refused, TaskError, refusing
 from orxtra.core.evidence import Evidence
 from orxtra.execution.executor import Command, ExecEnvironment
 from orxtra.execution.local import LocalExecutor
@@ -56,7 +56,7 @@ async def check(
     on_start: Callable[[str, str], None] = lambda command, commit: None,
 ) -> Checked:
     """Judge what has changed since the checkout's history parted from `base`, committed or not."""
-    try:
+    with refusing(TaskError):
         async with AsyncExitStack() as stack:
             repository = Repository.at(session.workspace)
             command, commit = tests or find_command(session.workspace), _fork_point(repository, base)
@@ -71,8 +71,6 @@ async def check(
             rules = Rules(known_failures=known_failures, prove=prove, thorough=True)
             verdict = await judge_change(suite, baseline.report, change, rules)
             verdict = replace(verdict, problems=[*verdict.problems, *await in_thread(list, _reconfigured(change))])
-    except TaskError as error:
-        raise Refused(str(error)) from error
     run, problems = verdict.run, verdict.problems
     return Checked(
         passed=verdict.passed,

@@ -19,7 +19,7 @@ from orxtra.agents.outside.preflight import api_complaint
 from orxtra.checks.tests.runners import RUNNERS, find_command
 from orxtra.core.access import Scope
 from orxtra.core.data import Json
-from orxtra.core.errors import Refused, TaskError
+from orxtra.core.errors import Refused, TaskError, refusing
 from orxtra.files.git.branches import LocalBranch
 from orxtra.files.git.repository import Repository
 from orxtra.loading.workflows import load_texts
@@ -138,17 +138,13 @@ def _load(files: dict[str, str], workspace: Path) -> Plan:
 
 
 def _repository(folder: Path) -> Repository:
-    try:
+    with refusing(TaskError, after=": run `orxtra do` in a git checkout"):
         return Repository.at(folder)
-    except TaskError as error:
-        raise Refused(f"{error}: run `orxtra do` in a git checkout") from None
 
 
 def _tests_in(workspace: Path) -> str:
-    try:
+    with refusing(TaskError, after=", with --tests COMMAND"):
         return find_command(workspace)
-    except TaskError as error:
-        raise Refused(f"{error}, with --tests COMMAND") from None
 
 
 def _branch(repository: Repository, given: str | None, subject: str) -> str:
@@ -158,10 +154,8 @@ def _branch(repository: Repository, given: str | None, subject: str) -> str:
         start = f"orxtra{'-' if LocalBranch(repository, 'orxtra').tip() else '/'}{words}"
         names = (f"{start}-{number}" if number > 1 else start for number in count(1))
         return next(name for name in names if not LocalBranch(repository, name).tip())
-    try:
+    with refusing(TaskError, "--branch: "):
         (branch := LocalBranch(repository, given)).require_possible()
-    except TaskError as error:
-        raise Refused(f"--branch: {error}") from None
     if folder := branch.checked_out_in():
         raise Refused(f"--branch: {given} is checked out in {folder}, whose files must not change: name another")
     return given

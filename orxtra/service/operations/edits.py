@@ -6,7 +6,7 @@ What these functions return is a list of warnings for the user.
 from contextlib import suppress
 from pathlib import Path
 
-from orxtra.core.errors import Refused, TaskError, Unavailable
+from orxtra.core.errors import Refused, TaskError, Unavailable, refusing
 from orxtra.core.events import iso_time
 from orxtra.core.limits import MAX_STORED_EDITS_BYTES, MIB
 from orxtra.core.secrets import Secrets
@@ -25,11 +25,9 @@ TOO_LARGE = f"its uncommitted changes came to more than {MAX_STORED_EDITS_BYTES 
 
 def require_git(workspace: Path) -> None:
     """Refuse a plan that isolates, where that cannot be done."""
-    try:
+    with refusing(TaskError, "isolate cannot be used: "):
         Repository.at(workspace)
         require_merging(workspace)
-    except TaskError as error:
-        raise Refused(f"isolate cannot be used: {error}") from error
 
 
 def store_edits(store: Store, workspace: Path, run_id: str, secrets: Secrets) -> list[str]:

@@ -17,7 +17,7 @@ from orxtra.core.access import (
     consumer_principal,
     source_principal,
 )
-from orxtra.core.errors import Refused
+from orxtra.core.errors import Refused, refusing
 from orxtra.loading.subscriptions import parse_subscription
 from orxtra.service.operations.session import Session, operation
 from orxtra.service.operations.subscriptions import subscribe
@@ -58,10 +58,8 @@ def _new_consumer_principal(session: Session, name: str) -> str:
         return principal
     if kind in BUILT_IN_KINDS:
         raise Refused(f"a consumer cannot be of the kind {kind!r}, which orxtra keeps for itself")
-    try:
+    with refusing(ValueError):
         check_principal(principal, load_config(session.workspace).principal_kinds)
-    except ValueError as error:
-        raise Refused(str(error)) from None
     return principal
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple, TypeAlias, TypeVar
 import typer
 
 from orxtra.core.data import Json, Lazy, as_text, plain
-from orxtra.core.errors import Problem, Refused
+from orxtra.core.errors import Problem, refusing
 from orxtra.core.limits import MAX_OUTPUT_BYTES, MIB
 from orxtra.ui.views.screen import Screen
 from orxtra.ui.views.text import Line
@@ -97,10 +97,8 @@ def warn(message: str) -> None:
 
 def parsed(flag: str, parse: Callable[[str], T], written: str) -> T:
     """Read a flag's value, such as a duration or an amount."""
-    try:
+    with refusing(ValueError, f"{flag}: "):
         return parse(written)
-    except ValueError as error:
-        raise Refused(f"{flag}: {error}") from None
 
 
 def print_outputs(outputs: "Outputs", paths: Iterable[str], *, as_json: bool = False, empty: bool = False) -> bool:

@@ -28,6 +28,7 @@ from orxtra.core.errors import (
     Refused,
     Unavailable,
     Unverified,
+    refusing,
 )
 from orxtra.core.limits import MIB
 from orxtra.service.operations.principals import ANONYMOUS, caller_for_token, new_token, token_hash
@@ -196,10 +197,8 @@ def _has_required_keys(model: type[BaseModel]) -> bool:
 
 def parse_json_body(body: bytes) -> Json:
     """Parse the body as JSON whatever its `Content-Type`, since `curl -d` labels everything as a form."""
-    try:
+    with refusing(ValueError, "the body is not JSON: "):
         value = parse_json(body.decode())
-    except ValueError as error:
-        raise Refused(f"the body is not JSON: {error}") from None
     require_shallow(value, "the body")
     return value
 

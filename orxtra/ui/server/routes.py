@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from orxtra.core.access import Scope, Tier
 from orxtra.core.data import Json
-from orxtra.core.errors import Conflict, NotFound, Refused, Unverified
+from orxtra.core.errors import Conflict, NotFound, Refused, Unverified, refusing
 from orxtra.core.inbox import KINDS, InboxItem
 from orxtra.core.limits import MAX_TASKS
 from orxtra.core.money import parse_amount
@@ -112,10 +112,8 @@ class Page(BaseModel, Generic[Item]):
 @api.get("/runs", **route_options(Scope.RUNS_READ, returns=Page[RunHeading]))
 def list_runs(session: SignedIn, only: RunQuery, limit: Limit = DEFAULT_LIMIT, cursor: str | None = None) -> Response:
     """List runs, newest first, without their tasks."""
-    try:
+    with refusing(NotFound, "cursor: "):
         found = summaries.runs(session, before=cursor, limit=limit + 1, only=only)
-    except NotFound as error:
-        raise Refused(f"cursor: {error}") from None
     return page_response(found, limit, lambda run: run.run_id)
 
 
@@ -123,10 +121,8 @@ def list_runs(session: SignedIn, only: RunQuery, limit: Limit = DEFAULT_LIMIT, c
 def start_run(session: SignedIn, body: Body) -> Response:
     """Queue a run as a job."""
     given = parse_body(NewRun, body)
-    try:
+    with refusing(ValueError, "budget: "):
         budget = None if given.budget is None else parse_amount(str(given.budget))
-    except ValueError as error:
-        raise Refused(f"budget: {error}") from None
     run_id = jobs.add_workspace_job(
         session, given.workflow, given.inputs, max_attempts=given.max_attempts, budget=budget, limit=given.limit
     )
