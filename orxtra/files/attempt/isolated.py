@@ -276,15 +276,19 @@ class IsolatedFiles(CopyFiles):
         """Check out the batch's merged tree and run the checks on it. Nothing of that is stored."""
         self._batch = merged
         await in_thread(self.copy.pin, merged.tree, merged.ignored)
-        await in_thread(self.copy.rebase, base.tree, merged)
+        await self._hold(base.tree, merged)
         await pass_rechecks(self.task, checks, self, alone=False)
 
     async def _leave_batch(self) -> None:
         """Put its own work back in the copy, unless that has landed and no `teardown` will look there."""
         if self._batch and (self.task.spec.teardown or not self.landed):
             self._batch = None
-            await in_thread(self.copy.rebase, self.record.base, self.work)
+            await self._hold(self.record.base, self.work)
         self._batch = None
+
+    async def _hold(self, base: str, files: Snapshot) -> None:
+        copy = self.copy
+        await (in_thread(copy.restore, files) if base == copy.base else in_thread(copy.rebase, base, files))
 
     async def _save_new_repositories(self) -> None:
         """The files of a project that was made with `git init` land as plain files. Its history is kept aside."""

@@ -140,7 +140,7 @@ class CheckoutTarget(FolderTarget):
         self.store_edits = SharedCall(self._store_edits, self._settled)
         self.committer, self.committing = Committer(self.repository, self.trees, self.checkout.filters), asyncio.Lock()
         # Edits are stored against a commit. For the commits of a batch that is done once, after the last.
-        self.store_after_commits = SharedCall(self.store_edits, lambda: self.committing)
+        self.store_after_commits = SharedCall(self._after_commits, lambda: self.committing)
 
     async def begin(self, task: AttemptContext) -> None:
         """Note the user's branch. Once they have been told that they left it, their resume notes it anew."""
@@ -203,6 +203,10 @@ class CheckoutTarget(FolderTarget):
             self._journal.remove()
             raise
         self._journal.end(landed=True)
+
+    async def _after_commits(self) -> None:
+        await in_thread(self.committer.refresh_index)
+        await self.store_edits()
 
     async def _store_edits(self) -> None:
         self._save(await self._scan())

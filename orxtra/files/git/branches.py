@@ -100,7 +100,8 @@ class LocalBranch:
                 raise TaskError(f"git cannot have a branch {name} beside the branch {other}", final=True)
 
     def tip(self) -> str | None:
-        return self._repository.commit_at(self._ref)
+        commit = _line(self._repository.common / self._ref)  # git is started only for a branch that has no file
+        return commit if commit and commit.isalnum() else self._repository.commit_at(self._ref)
 
     def has_had(self, commit: str) -> bool:
         return self._repository.has_had(self._ref, commit)

@@ -120,6 +120,10 @@ class Committer:
             self._stage(commit)
         return self._repository.has_had("HEAD", commit.id)
 
+    def refresh_index(self) -> None:
+        """A staged entry has no times, so until this is done some of git's commands take its file for changed."""
+        self._git("update-index", "-q", "--unmerged", "--refresh", fine=(0, 1, 128))
+
     def _stage(self, commit: Commit) -> None:
         """Give the index the commit's change, on top of what the user has staged. Calling it again does no harm."""
         trees, read_at = self._trees, self._index_version()
@@ -169,20 +173,16 @@ class Committer:
     def _update_index(self, entries: Entries, flags: Mapping[str, str]) -> None:
         """In one command, so wholly or not at all. A new entry has no flags, so they are set again.
 
-        Only entries that are given as arguments can then be marked or refreshed, since git reads its input last.
+        Only entries that are given as arguments can then be marked, since git reads its input last.
         """
         present = {path: entry for path, entry in entries.items() if entry}
         skipped = [f"./{path}" for path in present if flags.get(path, "H") in "Ss"]
         assumed = [f"./{path}" for path in present if flags.get(path, "H").islower()]
-        named = {
-            path: each
-            for path, each in present.items()
-            if len(present) <= MOST_ARGUMENTS or flags.get(path, "H") != "H"
-        }
+        named = {path: each for path, each in present.items() if flags.get(path, "H") != "H"}
         arguments = [
             word for path, each in named.items() for word in ("--cacheinfo", f"{each.kind:o},{each.blob},{path}")
         ]
-        arguments += ["--unmerged", "--refresh", "--skip-worktree", *skipped, "--assume-unchanged", *assumed]
+        arguments += ["--skip-worktree", *skipped, "--assume-unchanged", *assumed]
         rest = self._trees.index_info({path: entry for path, entry in entries.items() if path not in named})
         try:
             self._git("update-index", "-q", "--add", "--replace", *arguments, "-z", "--index-info", stdin=rest)

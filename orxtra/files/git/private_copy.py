@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from orxtra.core.errors import TaskError
@@ -84,11 +85,11 @@ class PrivateCopy(Checkout):
 
     def rebase(self, base: str, work: Snapshot) -> None:
         """Make `base` its HEAD, and `work` its files."""
-        self.snapshot()
+        now = self.full_snapshot()
         self._set_base(base)
         self._begin_from(base)
-        self._check_out(work.tree)  # `restore` would do this too, but only after scanning the files again
-        self.restore(work)
+        self._check_out(work.tree)
+        self._restore_untracked(self.full_snapshot() if now.ignored else now, work)
 
     def link(self) -> None:
         """Make again the links that the task has removed."""
@@ -147,18 +148,12 @@ class PrivateCopy(Checkout):
     def restore(self, wanted: Snapshot, *, ignored: bool = True) -> None:
         """Make its files those of the snapshot. Caches and installed packages stay."""
         with self._lock:
-            now, empty = self.full_snapshot(), self.trees.empty
+            now = self.full_snapshot()
             if now.tree != wanted.tree:
                 self._check_out(wanted.tree)
-                now = self.full_snapshot() if ignored else now  # the rules may have changed with the files
-            if ignored and now.ignored != wanted.ignored:
-                with self.trees.changes(now.ignored or empty, wanted.ignored or empty) as changes:
-                    needed = [change for change in changes if change.new or change.path not in self.brought]
-                    versions.apply(self.top, needed, keep=self.folder)
-            for folder in set(now.empty_folders) - {*wanted.empty_folders, self.prefix.rstrip("/")}:
-                with suppress(OSError):
-                    os.removedirs(self.top / folder)
-            self._make_folders(wanted.empty_folders)
+                if ignored and now.ignored:  # the rules may have changed with the files
+                    now = self.full_snapshot()
+            self._restore_untracked(now if ignored else replace(now, ignored=wanted.ignored), wanted)
 
     def changed_from(self, tree: str, now: str | None = None) -> set[str]:
         """The tree's files that are changed or deleted, by a snapshot of `now` if there is one. Not new files."""
@@ -174,7 +169,9 @@ class PrivateCopy(Checkout):
         """Make these paths as they are in the tree. Call it right after a snapshot."""
         with self._lock:
             if paths and self._tree:
-                self._check_out(self.trees.mix(self.trees.with_entries(self._tree, self._edits), tree, paths))
+                if self._update_index(self._edits):  # or they would all be written again
+                    self._tree, self._edits = self._indexer.line("write-tree"), {}
+                self._check_out(self.trees.mix(self._tree, tree, paths))
 
     def undo_head_moves(self) -> None:
         """If the task has moved HEAD off its starting point, put back the files that this took away.
@@ -205,6 +202,17 @@ class PrivateCopy(Checkout):
     def hides(self, path: str) -> bool:
         return globs.matches(self.from_workspace(path), self.hidden_globs)
 
+    def _restore_untracked(self, now: Snapshot, wanted: Snapshot) -> None:
+        """The ignored files and the empty folders."""
+        if now.ignored != wanted.ignored:
+            with self.trees.changes(now.ignored or self.trees.empty, wanted.ignored or self.trees.empty) as changes:
+                needed = [change for change in changes if change.new or change.path not in self.brought]
+                versions.apply(self.top, needed, keep=self.folder)
+        for folder in set(now.empty_folders) - {*wanted.empty_folders, self.prefix.rstrip("/")}:
+            with suppress(OSError):
+                os.removedirs(self.top / folder)
+        self._make_folders(wanted.empty_folders)
+
     def _is_as_brought(self, path: str) -> bool:
         return path in self.brought and content_hash(self.top / path) == self.brought[path]
 
@@ -233,12 +241,8 @@ class PrivateCopy(Checkout):
 
     def _read_tree(self, tree: str, dirty: Collection[str] = ()) -> None:
         """`dirty` are the files that differ from the index."""
-        edits, self._edits = self._edits, {}
-        if self._tree and edits.items() & self.trees.files_at(tree, edits).items():  # those are not to be written again
-            self._update_index(edits)
-            self._tree, edits = self._indexer.line("write-tree"), {}
         indexed, self._tree = self._tree, None
-        changed = {*self.trees.paths(indexed, tree), *dirty, *edits} if indexed else set()
+        changed, self._edits = {*self.trees.paths(indexed, tree), *dirty, *self._edits} if indexed else set(), {}
         # Writing a few files is quicker than reading the whole tree.
         if not indexed or len(changed) > MOST_ARGUMENTS or changed != self.trees.files_at(tree, changed).keys():
             self._indexer("read-tree", "--reset", "-u", tree)
