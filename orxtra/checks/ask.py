@@ -13,7 +13,6 @@ from orxtra.spec.context import TaskTable
 from orxtra.spec.keys import REQUIRED, key, template
 from orxtra.spec.template import Template
 from orxtra.spec.values import Text
-from orxtra.store.changes import NetChanges
 
 LONGEST_OUTPUT = 20_000
 
@@ -58,7 +57,7 @@ async def ask_for_review(check_run: CheckRun, question: str, **shown: Json) -> C
         "output": shorten(task.run.secrets.mask(as_text(task.result.output())), LONGEST_OUTPUT),
         "checks": [plain(each) for each in check_run.earlier],
         "diff": task.result.last_attempt().diff,
-        "versions": task.run.table(NetChanges, task.run.id).of_task(task.row.path),  # to compare a revision with
+        "versions": task.run.tables.net_changes().of_task(task.row.path),  # to compare a revision with
         **(plain(loan) if (loan := await check_run.files.lend()) else {}),
     }
     item = await task.inbox.ask(task.state[key], ItemKind.APPROVAL, question, [APPROVE, REJECT], details)

@@ -6,7 +6,6 @@ from typing import ClassVar, Literal, TypeAlias, get_args
 
 from orxtra.agents.builtin.briefing import sections
 from orxtra.agents.builtin.loop import Ending, consult
-from orxtra.agents.tools.talking import notes
 from orxtra.core.data import Json, as_text, find_json, shorten
 from orxtra.core.json_schema import SchemaNotApplied, schema_faults
 from orxtra.engine.extensions import CheckKind, CheckOutcome, CheckRun
@@ -84,7 +83,7 @@ def _prompt(check_run: CheckRun, check: AgentCheck) -> str:
         ("The task's output", as_text(task.result.output()) if after else None),
         ("The changes made", task.result.last_attempt().diff if after else None),
         ("The other checks", "\n".join(results)),
-        ("The notepad", notes(task).text()),
+        ("The notepad", task.run.tables.notepad.text()),
     )
     return "\n\n".join([task.values.render(check.task), *evidence, f"## Your verdict\n{HOW_TO_END}"])
 

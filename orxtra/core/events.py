@@ -27,15 +27,8 @@ class Event:
     depth: int = 0  # how many subscriptions in a row led to it
 
     def as_json(self) -> dict[str, Json]:
-        return {
-            "id": self.id,
-            "time": iso_time(self.time),
-            "type": self.type,
-            "run_id": self.run_id,
-            "task": self.task,
-            "principal": self.principal,
-            "data": self.data,
-        }
+        shown = {name: value for name, value in vars(self).items() if name != "depth"}
+        return shown | {"time": iso_time(self.time)}
 
 
 def describe_principal(principal: str | None) -> str:

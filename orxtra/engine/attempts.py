@@ -13,14 +13,7 @@ from orxtra.core.inbox import FAIL, ItemKind
 from orxtra.core.limits import MAX_LOSSES
 from orxtra.core.states import Phase, Reason, State
 from orxtra.engine import lifecycle
-from orxtra.engine.checks import (
-    ChecksFailed,
-    PreconditionFailed,
-    WorkDropped,
-    pass_postchecks,
-    pass_prechecks,
-    postchecks_of,
-)
+from orxtra.engine.checks import ChecksFailed, WorkDropped, pass_postchecks, pass_prechecks, postchecks_of
 from orxtra.engine.context import AttemptContext, internals
 from orxtra.engine.extensions import (
     HALF_DONE,
@@ -117,7 +110,7 @@ class TaskRunner:
         if when:
             value = as_text(when.value.value(self._context.values.lookup)).removeprefix("\ufeff")
             if (value in when.among) == when.negated:
-                raise PreconditionFailed(State.SKIPPED)
+                raise Concluded(State.SKIPPED)
         if (task.spec.sources or task.spec.generates) and await self._services.reuse(self._context):
             lifecycle.advance(task, Phase.LAND)  # its result is known, so it ends without an attempt
             return False
@@ -164,7 +157,7 @@ class TaskRunner:
 
     async def _store(self, write: Callable[[], None]) -> None:
         """Commits are much of what a quick task costs, so tasks that begin or end together share one."""
-        if self._files is UNWATCHED and self._run.slots.in_use > 1:
+        if self._files is UNWATCHED and len(self._run.slots.holders) > 1:
             await self._run.share_commit(write)
         else:
             write()

@@ -62,7 +62,6 @@ class Budgets:
         self._root, self._store, self._slots, self._waits = root, run.store, waits.slots, waits
         self._period_caps, self._cancel_run = period_caps, cancel_run
         self.ledger = Ledger(run.store, run.id)
-        self._timers: list[asyncio.TimerHandle] = []
         self._given = run.store.budgets.given_in(run.id)
         self._in_flight: dict[str, Decimal] = defaultdict(Decimal)
         self._commands: list[Reservation] = []
@@ -145,7 +144,8 @@ class Budgets:
         task, agent = reservation.task, reservation.agent
         self._close(reservation)
         if agent is None and not spent.estimated:
-            self._note_command_cost(task, spent.known_cost)
+            highest = self._highest_command_costs
+            highest[id(task.spec)] = max(spent.known_cost, highest.get(id(task.spec), ZERO))
         with self._store.transaction():
             self._store.spend.settle(reservation.id, spent)
             self.ledger.add(task, agent.name if agent else None, spent)
@@ -174,10 +174,6 @@ class Budgets:
         stored = self._store.spend.highest_reported(self._run.id)
         costs = ((stored[task.row.id], id(task.spec)) for task in self._root.descendants() if task.row.id in stored)
         return {spec: cost for cost, spec in sorted(costs)}
-
-    def _note_command_cost(self, task: Task, cost: Decimal) -> None:
-        highest = self._highest_command_costs
-        highest[id(task.spec)] = max(cost, highest.get(id(task.spec), ZERO))
 
     async def _make_room(
         self, task: Task, agent: AgentSpec | None, model: str | None, worst: Spending, suspend: bool
@@ -303,11 +299,8 @@ class Budgets:
     def _begin_grace(self, budget: Budget) -> None:
         if budget.policy == "timeout_grace" and (budget.scope, budget.amount) not in self._in_grace:
             self._in_grace.add((budget.scope, budget.amount))
-            self._timers.append(asyncio.get_running_loop().call_later(budget.grace, self._end_grace, budget))
-
-    def close(self) -> None:
-        for timer in self._timers:
-            timer.cancel()
+            timer = asyncio.get_running_loop().call_later(budget.grace, self._end_grace, budget)
+            self._run.cleanup.callback(timer.cancel)
 
     def _end_grace(self, budget: Budget) -> None:
         self._in_grace.discard((budget.scope, budget.amount))

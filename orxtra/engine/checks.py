@@ -38,12 +38,8 @@ class WorkDropped(Exception):
     """A person has discarded the work under review. That is no failure: the task is skipped."""
 
 
-class PreconditionFailed(Concluded):
-    """A task's condition or pre-checks keep it out."""
-
-
 async def pass_prechecks(task: AttemptContext) -> None:
-    """Return if the task may be entered, or raise `PreconditionFailed`."""
+    """Return if the task may be entered, or raise `Concluded`."""
     if not task.spec.prechecks:
         return
     _set_status(task, State.PRECHECKING)
@@ -51,8 +47,8 @@ async def pass_prechecks(task: AttemptContext) -> None:
     if failed := _failed(outcomes):
         _stage_results(task, outcomes)
         if task.spec.on_precheck_fail == "skip" and not any(outcome.broken for _, outcome in failed):
-            raise PreconditionFailed(State.SKIPPED)
-        raise PreconditionFailed(State.PRECHECK_FAILED, _verdict("pre-check", failed))
+            raise Concluded(State.SKIPPED)
+        raise Concluded(State.PRECHECK_FAILED, _verdict("pre-check", failed))
     if task.row.phase is Phase.WORK:
         _set_status(task, State.ACTIVE)
 

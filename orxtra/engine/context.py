@@ -1,10 +1,9 @@
 """`AttemptContext` and `RunContext`: all that a kind, a check, a hook or a tool sees of the engine."""
 
-import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from orxtra.core.data import Json
 from orxtra.core.events import Event
@@ -21,13 +20,13 @@ from orxtra.engine.task import Task
 from orxtra.engine.waiting import TaskWaits
 from orxtra.spec.agents import AgentSpec, TeamSpec
 from orxtra.spec.task_spec import TaskSpec
-from orxtra.store.database import Database
 
 if TYPE_CHECKING:
     from networkx import DiGraph
 
+    from orxtra.store.run_tables import RunTables
+
 T = TypeVar("T")
-P = ParamSpec("P")
 
 
 class RunContext:
@@ -53,9 +52,11 @@ class RunContext:
         found: T = self._shared[make]
         return found
 
-    def table(self, table: Callable[Concatenate[Database, P], T], /, *args: P.args, **options: P.kwargs) -> T:
-        """A table of the state file that belongs to an extension, such as `run.table(Lessons)`."""
-        return table(self._run.store.db, *args, **options)
+    @cached_property
+    def tables(self) -> "RunTables":
+        from orxtra.store.run_tables import RunTables  # a plain command uses none of them
+
+        return RunTables(self._run.store.db, self.id)
 
     def events(self, types: Collection[str], *, after: int) -> list[Event]:
         """Those of these types that are addressed to the run or to all runs, oldest first."""
@@ -67,10 +68,9 @@ class RunContext:
     def set_health(self, health: dict[str, Json]) -> None:
         self._run.store.runs.update(self.id, health=health)
 
-    def sync(self) -> None:
-        """Make all that is stored survive a power cut."""
-        with self.transaction(durable=True):  # it must write something, or SQLite skips the sync
-            self._run.store.runs.update(self.id, heartbeat=time.time())
+    async def sync(self) -> None:
+        """Wait until all that is stored would survive a power cut. SQLite syncs only a commit that writes something."""
+        await self._run.share_commit(self._run.store_heartbeat, durable=True)
 
     @property
     def root(self) -> "AttemptContext":

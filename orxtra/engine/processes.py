@@ -3,8 +3,10 @@
 import asyncio
 import codecs
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager, suppress
+from functools import partial
 
 from orxtra.core.data import shorten
 from orxtra.core.errors import TaskError, Unavailable
@@ -184,25 +186,20 @@ class OutputRecorder:
 
     def __init__(self, transcript: Transcript, store: Callable[[Stream, OutputPiece], None], secrets: Secrets) -> None:
         self._store, self._secrets = store, secrets
-        self._buffers: dict[Stream, _Buffer] = {}
+        self._buffers: dict[Stream, _Buffer] = defaultdict(_Buffer)
         self._timer: asyncio.TimerHandle | None = None
         self._delay = FIRST_DELAY
         self.has_written = False
-        transcript.stdout.on_write = self._receiver("output")
-        transcript.stderr.on_write = self._receiver("log")  # which also gets all of a merged transcript
+        transcript.stdout.on_write = partial(self._receive, "output")
+        transcript.stderr.on_write = partial(self._receive, "log")  # which also gets all of a merged transcript
 
     def stop(self) -> None:
         if self._timer:
             self._timer.cancel()
 
-    def _receiver(self, stream: Stream) -> Callable[[bytes], None]:
-        def receive(chunk: bytes) -> None:
-            if stream not in self._buffers:
-                self._buffers[stream] = _Buffer()
-            self._buffers[stream].add(chunk)
-            self._timer = self._timer or asyncio.get_running_loop().call_later(self._delay, self.write)
-
-        return receive
+    def _receive(self, stream: Stream, chunk: bytes) -> None:
+        self._buffers[stream].add(chunk)
+        self._timer = self._timer or asyncio.get_running_loop().call_later(self._delay, self.write)
 
     def write(self) -> None:
         """Store what has come so far."""

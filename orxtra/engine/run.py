@@ -1,8 +1,8 @@
 """A run in the memory of its owner, the process that holds its lock."""
 
 import asyncio
+import time
 from collections.abc import Callable, Coroutine, Mapping
-from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import Enum, auto
@@ -77,36 +77,38 @@ class Run(RunRecords):
         self.settings = self.root.state.get(SETTINGS, RunSettings())
         self.running: set[Task] = set()
         self.began: list[Task] = []  # each time that a task has begun or taken up an attempt, in order
-        self._unshared: list[Callable[[], None]] = []  # the writes that wait for `share_commit`
+        self._unshared: dict[Callable[[], None], bool] = {}  # the writes that wait, and whether each is durable
         self.stopping: Stop | None = None
         self.fault: BaseException | None = None
         self.second_interrupt = SecondInterrupt()
-        self.cleanup = AsyncExitStack()  # closed when the owner leaves
-        self.cleanup.callback(self.budgets.close)
 
     def use(self, settings: RunSettings) -> None:
         if settings != self.root.state.get(SETTINGS, RunSettings()):
             self.root.state[SETTINGS] = settings
         self.settings = settings
 
-    async def share_commit(self, write: Callable[[], None]) -> None:
+    async def share_commit(self, write: Callable[[], None], *, durable: bool = False) -> None:
         """Store it in one commit with the others that are asked for in this turn of the loop, even if cancelled."""
-        self._unshared.append(write)
+        writes = self._unshared
+        writes[write] = durable
         try:
             await asyncio.sleep(0)
         finally:
-            writes, self._unshared = self._unshared, []
-            if writes:
+            if writes is self._unshared:  # the first to go on stores them all
+                self._unshared = {}
                 self._commit(writes)
 
-    def _commit(self, writes: list[Callable[[], None]]) -> None:
+    def _commit(self, writes: dict[Callable[[], None], bool]) -> None:
         try:
-            with self.store.transaction():
+            with self.store.transaction(durable=any(writes.values())):
                 for write in writes:
                     write()
         except Exception as fault:
             self.abort(fault)  # at once, so that no other task goes on as if its write were stored
             raise
+
+    def store_heartbeat(self) -> None:
+        self.store.runs.update(self.id, heartbeat=time.time())
 
     def stop(self, why: Stop) -> None:
         """Stop every task at once, so that nothing more starts."""

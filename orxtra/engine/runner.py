@@ -73,7 +73,7 @@ class _Monitor:
         run.waits.poll()
         if now - self._beat >= HEARTBEAT_EVERY:
             self._beat = now
-            run.store.runs.update(run.id, heartbeat=time.time())
+            run.store_heartbeat()
         if now - self._counted >= CHECKPOINT_EVERY and self._counts != (run.ended, run.size):
             self._counted, self._counts = now, (run.ended, run.size)
             run.emit("run.checkpoint", {"ended": run.ended, "pending": run.size - run.ended})
@@ -81,7 +81,7 @@ class _Monitor:
             self._consider_pausing()
 
     def _consider_pausing(self) -> None:
-        waits = self._run.waits.current()
+        waits = self._run.waits.by_task.values()
         reasons = [reason for reason in EXIT_CODES if any(wait.reason is reason for wait in waits)]
         assert reasons, "every task waits for another"
         stay = Reason.EVENT in reasons if self._wait is None else self._wait

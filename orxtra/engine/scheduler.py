@@ -20,6 +20,7 @@ class Scheduler:
     def __init__(self, run: Run, parent: Task | None, *, limit: int | None = None, fail_fast: bool = False) -> None:
         self._run, self._parent, self._fail_fast = run, parent, fail_fast
         self._queue = ReadyQueue(limit)
+        self.open = self._queue.open.keys()  # the names of those that have not ended, and may still run
         self._tasks = parent.children if parent else {run.root.name: run.root}
         self._in_line: set[Task] = set()
         self._running: set[Task] = set()
@@ -58,22 +59,11 @@ class Scheduler:
     def skip_rest(self) -> None:
         """Stop those that have not ended, since they are not needed. That is no failure, so no resume revives them."""
         self._stopped_as = State.SKIPPED
-        self._cancel([self._tasks[name] for name in self._queue.open])
-
-    def is_open(self, name: str) -> bool:
-        """False once it has ended, or can never run since a dependency failed."""
-        return name in self._queue.open
-
-    def open_names(self) -> list[str]:
-        return list(self._queue.open)
-
-    @property
-    def finished(self) -> bool:
-        return not self._queue.open
+        self._cancel([self._tasks[name] for name in self.open])
 
     async def join(self) -> None:
         assert self._parent
-        await TaskWaits(self._run.waits, self._parent).for_children(lambda: self.finished)
+        await TaskWaits(self._run.waits, self._parent).for_children(lambda: not self.open)
 
     def _advance(self) -> None:
         for name, decision in self._queue.decisions():
@@ -124,9 +114,7 @@ class Scheduler:
         self._queue.end(task.name, Outcome.FAILED if task.row.fails_parent else succeeded)
         if task.row.fails_parent and self._fail_fast:
             self._fail_fast = False
-            self._cancel(
-                [each for each in map(self._tasks.__getitem__, self._queue.open) if each.spec.run_after != "any"]
-            )
+            self._cancel([self._tasks[name] for name in self.open if self._tasks[name].spec.run_after != "any"])
 
     def _cancel(self, tasks: list[Task]) -> None:
         for task in tasks:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -50,6 +51,7 @@ class RunRecords:
         self.id, self.row, self.plan, self.principal = row.id, row, plan, run_principal(row.id)
         self.store, self.workspace, self.secrets = store, workspace, secrets
         self.size = self.ended = 0  # counts of tasks, without the root
+        self.cleanup = AsyncExitStack()  # closed when the owner leaves
 
     def emit(self, type: str, data: Json, *, task: str | None = None) -> None:
         self.store.events.emit(

@@ -31,7 +31,7 @@ class Slots:
 
     def __init__(self, count: int) -> None:
         self._count = count
-        self._holders: set[Task] = set()
+        self.holders: set[Task] = set()
         self._wanted: dict[Task, Callable[[Task], None]] = {}
         self._line: WaitingTasks = []
         self._line_for_copies: WaitingTasks = []  # the isolated tasks that have none yet
@@ -42,13 +42,6 @@ class Slots:
     def closed(self) -> bool:
         return self._count == 0
 
-    @property
-    def in_use(self) -> int:
-        return len(self._holders)
-
-    def is_held_by(self, task: Task) -> bool:
-        return task in self._holders
-
     def request(self, task: Task, granted: Callable[[Task], None]) -> None:
         self._wanted[task] = granted
         line = self._line_for_copies if task.spec.isolate and not task.copy_folder else self._line
@@ -58,7 +51,7 @@ class Slots:
     def release(self, task: Task) -> None:
         """Give up its slot, or its place in the line."""
         self._wanted.pop(task, None)
-        self._holders.discard(task)
+        self.holders.discard(task)
         self._merging.discard(task)
         self._hand_out()
 
@@ -67,12 +60,12 @@ class Slots:
 
         Each keeps its copy, so slow checks would otherwise fill the disk.
         """
-        self._holders.discard(task)
+        self.holders.discard(task)
         self._merging.add(task)
         self._hand_out()
 
     async def hold(self, task: Task) -> None:
-        if task not in self._holders:
+        if task not in self.holders:
             granted = asyncio.Event()
             self.request(task, lambda _: granted.set())
             await granted.wait()
@@ -80,7 +73,7 @@ class Slots:
     @asynccontextmanager
     async def released(self, task: Task) -> AsyncIterator[None]:
         """Hold no slot during the block, which waits for something brief, such as a lock."""
-        had_slot = task in self._holders
+        had_slot = task in self.holders
         self.release(task)
         yield
         if had_slot:
@@ -90,10 +83,10 @@ class Slots:
         self._count = 0
 
     def _hand_out(self) -> None:
-        while len(self._holders) < self._count and (line := self._next_line()):
+        while len(self.holders) < self._count and (line := self._next_line()):
             task = heapq.heappop(line)[-1]
             if granted := self._wanted.pop(task, None):
-                self._holders.add(task)
+                self.holders.add(task)
                 self._merging.discard(task)
                 granted(task)
 
@@ -129,16 +122,13 @@ class Waits:
         self._run, self.slots = run, slots
         self.stays = False  # the process was told to stay, whatever the tasks wait for
         self.idle = asyncio.Event()  # set when the root has ended, or nothing is left but waiting
-        self._by_task: dict[Task, Wait] = {}
+        self.by_task: dict[Task, Wait] = {}
         # By type, then by `id`, so that an answer reaches its one task however many are waiting.
         self._listeners: dict[str, dict[str, set[Task]]] = defaultdict(lambda: defaultdict(set))
         self.seen_event = run.store.events.last_id()
 
-    def current(self) -> list[Wait]:
-        return list(self._by_task.values())
-
     async def sleep(self, task: Task, wait: Wait) -> None:
-        self._by_task[task] = wait
+        self.by_task[task] = wait
         for topic in wait.topics:
             self._listeners[topic.type][_id_in(topic.pairs)].add(task)
         try:
@@ -154,7 +144,7 @@ class Waits:
 
     def wake_if_met(self, task: Task) -> None:
         """Wake the task if it waits for something that has now come about."""
-        if (wait := self._by_task.get(task)) and wait.met():
+        if (wait := self.by_task.get(task)) and wait.met():
             self._wake(task)
 
     def poll(self) -> None:
@@ -171,7 +161,7 @@ class Waits:
             each.busy += change
             if each.busy != (change > 0):
                 return
-            wait = self._by_task.get(each)
+            wait = self.by_task.get(each)
             if wait and wait.state_while_busy and not self.slots.closed:
                 each.transition(*((wait.state_while_busy, None) if each.busy else (State.SUSPENDED, Reason.CHILD)))
         if change < 0:
@@ -180,15 +170,15 @@ class Waits:
     def _deliver(self, event: Event) -> None:
         by_id = self._listeners[event.type]
         for task in {*by_id.get("", ()), *by_id.get(_id_in(event.data), ())}:
-            topics = self._by_task[task].topics
+            topics = self.by_task[task].topics
             if any(topic.type == event.type and holds_pairs(event.data, topic.pairs) for topic in topics):
                 self.wake_if_met(task)
 
     def _wake(self, task: Task) -> None:
-        if wait := self._by_task.get(task):
+        if wait := self.by_task.get(task):
             if wait.reason is not Reason.BACKOFF:
                 self.count(task, 1)
-            del self._by_task[task]
+            del self.by_task[task]
             for topic in wait.topics:
                 self._listeners[topic.type][_id_in(topic.pairs)].discard(task)
             if not wait.woken.done():
@@ -220,7 +210,7 @@ class TaskWaits:
         if deadline is not None and time.time() >= deadline:
             return False
         task = self._task
-        status, had_slot = task.status, self._slots.is_held_by(task)
+        status, had_slot = task.status, task in self._slots.holders
         if "error" in data:
             task.result.set_text(error=data["error"])
         task.transition(State.SUSPENDED, reason, **data)

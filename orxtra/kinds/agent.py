@@ -121,7 +121,7 @@ def _outside_runner() -> Callable[[AttemptContext, AgentSpec, Conversation], Awa
 
 def _reopen_if_children_run_again(conversation: Conversation, children: Children) -> None:
     """As after `resume --from` a child: what the agent concluded from the old result no longer stands."""
-    if conversation.progress.ending and (again := children.scheduler.open_names()):
+    if conversation.progress.ending and (again := children.scheduler.open):
         names = ", ".join(again)
         conversation.begin_turn(
             conversation.progress.turn, f"These tasks are being done again: {names}. Then end your own task again."

@@ -14,7 +14,6 @@ from orxtra.spec.keys import REQUIRED, WrittenTable, data, key
 from orxtra.spec.task_spec import TaskSpec
 from orxtra.spec.template import fill
 from orxtra.spec.values import Table, Text
-from orxtra.store.events import TakenEvents
 from orxtra.store.secrets import event_subject
 
 
@@ -45,7 +44,7 @@ class AwaitEvent(TaskKind):
         run, timeout = attempt.run, attempt.spec.timeout
         deadline = timeout and (attempt.row.attempt_started or 0) + timeout
         pairs = run.secrets.mask_data(fill(self.match, attempt.values.lookup))  # as the events' data is
-        taken = run.table(TakenEvents, attempt.row.id)
+        taken = run.tables.taken_events(attempt.row.id)
 
         def earliest() -> Event | None:
             events = run.events([self.type], after=run.row.first_event)

@@ -132,7 +132,7 @@ class TaskBoundaries(Boundaries):
             raise TaskError(f"you are in the subtask {progress.subtask}: end that first")
         for name in child.spec.depends_on:
             await self._children.settle(self.task.children[name])
-        if not self._children.scheduler.is_open(child.row.name):
+        if child.row.name not in self._children.scheduler.open:
             why = f"it is {child.row.state}" if child.row.state.ended else "a task that it depends on failed"
             raise TaskError(f"{child.row.name} cannot be entered, since {why}. Make a new task if there is more to do")
 

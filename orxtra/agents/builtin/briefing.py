@@ -8,7 +8,6 @@ from pathlib import Path
 from orxtra.agents.builtin.children import delegated
 from orxtra.agents.builtin.conversation import Conversation
 from orxtra.agents.tools import reading
-from orxtra.agents.tools.talking import notes
 from orxtra.agents.tools.tool import bounds_of
 from orxtra.core.data import as_text, shorten
 from orxtra.core.errors import TaskError
@@ -23,7 +22,6 @@ from orxtra.files.git.repository import Repository
 from orxtra.spec.agents import AgentSpec
 from orxtra.spec.template import Template
 from orxtra.store.conversations import Role
-from orxtra.store.learning import Lessons
 
 CONVERSATION = StateKey("agent.conversation", int, Lifetime.TASK)
 LAST_PROMPT = StateKey("agent.prompt_digest", str, Lifetime.TASK)
@@ -149,7 +147,8 @@ def refinement(task: AttemptContext, prompt: str) -> list[str]:
     whole = whole.parent if whole.parent and whole.row.origin is Origin.ITEM else whole  # or an item's
     siblings = whole.parent.children if whole.parent else {}
     outputs = ((f"The output of {name}", as_text(siblings[name].result.output())) for name in whole.spec.depends_on)
-    return [*sections(*outputs, ("The notepad", notes(task).text())), *constraints(task), *lessons(task, prompt)]
+    notes = task.run.tables.notepad.text()
+    return [*sections(*outputs, ("The notepad", notes)), *constraints(task), *lessons(task, prompt)]
 
 
 def constraints(task: AttemptContext) -> list[str]:
@@ -160,5 +159,5 @@ def lessons(task: AttemptContext, prompt: str) -> list[str]:
     """Those that share a word with the prompt, or with the names and domains around it."""
     run, agent = task.run, task.agent
     about = " ".join([task.row.path, *([agent.name, *agent.domains] if agent else ()), prompt])
-    found = run.table(Lessons).search(about, workflow=run.row.workflow, limit=MOST_LESSONS)
+    found = run.tables.lessons.search(about, workflow=run.row.workflow, limit=MOST_LESSONS)
     return sections(("Lessons from earlier work", "\n".join(f"- {lesson.text}" for lesson in found)))

@@ -75,7 +75,7 @@ class Children:
         self.schedule(self.task.children[spec.name])
 
     def open(self) -> list[AttemptContext]:
-        return [self.task.children[name] for name in self.scheduler.open_names()]
+        return [self.task.children[name] for name in self.scheduler.open]
 
     def schedule(self, child: AttemptContext) -> None:
         self.scheduler.add([child.row.name], held=_waits_for_its_maker(child))
@@ -95,7 +95,7 @@ class Children:
                 f"that would wait for ever, since {blocker.row.name} is yours to do: "
                 "enter it with start_task, and leave it with end_task"
             )
-        await self.task.waits.until(Reason.CHILD, lambda: not self.scheduler.is_open(child.row.name))
+        await self.task.waits.until(Reason.CHILD, lambda: child.row.name not in self.scheduler.open)
 
     def unheard_failures(self) -> list[AttemptContext]:
         return [child for child in delegated(self.task) if child.row.fails_parent and not is_heard(child)]
@@ -115,9 +115,9 @@ class Children:
     def _own_work_before(self, child: AttemptContext) -> AttemptContext | None:
         import networkx  # slow to import, and most agents make no tasks
 
-        graph = networkx.subgraph_view(self.task.children.graph, filter_node=self.scheduler.is_open)
+        graph = networkx.subgraph_view(self.task.children.graph, filter_node=lambda name: name in self.scheduler.open)
         names = [child.row.name, *(networkx.ancestors(graph, child.row.name) if child.row.name in graph else ())]
-        waiting = (self.task.children[name] for name in sorted(names) if self.scheduler.is_open(name))
+        waiting = (self.task.children[name] for name in sorted(names) if name in self.scheduler.open)
         return next(filter(_waits_for_its_maker, waiting), None)
 
 

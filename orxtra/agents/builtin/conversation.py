@@ -13,7 +13,7 @@ from orxtra.core.money import Spending
 from orxtra.engine.context import AttemptContext
 from orxtra.engine.state import StateKey
 from orxtra.spec.agents import AgentSpec
-from orxtra.store.conversations import Conversations, MessageKind, Role
+from orxtra.store.conversations import MessageKind, Role
 
 RULES_HEADING = "\n\n## The rules of this task\n"
 LONGEST_IN_EVENT = 200
@@ -40,7 +40,7 @@ class Conversation:
     """It belongs to a task, which keeps its `id` under a key of its state."""
 
     def __init__(self, task: AttemptContext, conversation_id: int) -> None:
-        self.id, self.task, self._rows = conversation_id, task, task.run.table(Conversations)
+        self.id, self.task, self._rows = conversation_id, task, task.run.tables.conversations
         self.agent, self.system, progress = self._rows.heading(conversation_id)
         self.progress = Progress(**progress or {})
         self.messages: list[Message] = []
@@ -58,7 +58,7 @@ class Conversation:
     def start(cls, task: AttemptContext, key: StateKey[int], agent: AgentSpec, role: Role, rules: str = "") -> Self:
         """Call it in the transaction that begins its first turn. `rules` follow the agent's system prompt."""
         system = task.run.secrets.mask(agent.system_prompt + (rules and RULES_HEADING + rules))
-        task.state[key] = conversation_id = task.run.table(Conversations).add(task.row.id, agent.name, role, system)
+        task.state[key] = conversation_id = task.run.tables.conversations.add(task.row.id, agent.name, role, system)
         return cls(task, conversation_id)
 
     def is_of(self, agent: AgentSpec) -> bool:

@@ -27,7 +27,6 @@ from orxtra.agents.models.routing import direct_format
 from orxtra.agents.models.scripted import ScriptedModel
 from orxtra.agents.models.sizes import most_input, output_limit
 from orxtra.agents.models.wire.base import WireFormat
-from orxtra.core.concurrency import run_shielded
 from orxtra.core.errors import TaskError
 from orxtra.core.money import Spending, Tokens
 from orxtra.core.states import Reason
@@ -94,7 +93,6 @@ class Provider:
         self.gateway_permits = asyncio.Semaphore(model.max_concurrency or 1 << 30)
         self._inside: set[AttemptContext] = set()  # those that hold a permit
         self._opens_at = self.passed_over_until = 0.0
-        self._sync: asyncio.Task[None] | None = None
 
     async def ask(self, task: AttemptContext, agent: AgentSpec, request: Request, record: Record) -> None:
         async def pause(fault: Transient, seconds: float) -> None:
@@ -135,17 +133,7 @@ class Provider:
                 reservation.settle(spent)
                 record(replace(reply, reset_reasoning=True) if request.reset_reasoning else reply, spent)
         if spent.known_cost or spent.unpriced:
-            await self._on_disk()
-
-    async def _on_disk(self) -> None:
-        """Wait until all that is stored would survive a power cut. The replies of one turn of the loop share a sync."""
-
-        async def sync() -> None:
-            self._sync = None
-            self._run.sync()
-
-        self._sync = self._sync or asyncio.create_task(sync())
-        await run_shielded(self._sync)
+            await self._run.sync()
 
     async def _connection(self, task: AttemptContext, wire: WireFormat | None) -> Model:
         if wire not in self._connections:

@@ -6,7 +6,7 @@ from orxtra.core.data import as_text
 from orxtra.core.states import State
 from orxtra.engine.context import AttemptContext
 from orxtra.engine.extensions import Recovery
-from orxtra.store.learning import Performance, TrackRecords
+from orxtra.store.learning import Performance
 
 SUBSTANTIAL_CHARACTERS = 100
 
@@ -24,7 +24,7 @@ class RecordingRecovery(Recovery):
         agent = task.agent
         if agent is None or task.row.attempt_started is None or task.run.row.rehearsal:
             return
-        records, attempts = task.run.table(TrackRecords), self.attempts_by_its_agent(task)
+        records, attempts = task.run.tables.track_records, self.attempts_by_its_agent(task)
         first = task.row.attempts - attempts + 1
         tokens, used_tools = records.effort(task.row.id, agent.name, first_attempt=first)
         earlier = task.result.earlier_attempts(since=first)

@@ -41,10 +41,6 @@ def context_window(model: ModelSpec) -> int | None:
     return int(window) if window else None
 
 
-def provider_names() -> list[str]:
-    return list(bundled(PROVIDERS_FILE)["providers"])
-
-
 @cache
 def bundled(name: str) -> dict[str, Json]:
     package = find_spec("litellm")

@@ -42,7 +42,7 @@ def unknown_providers(agents: Iterable[AgentSpec]) -> list[Problem]:
             problems.append(Problem(f"the model {model.id} needs a library: install {library[1]} beside orxtra"))
         if model.provider in (SCRIPTED, *KEY_VARIABLES) or catalog.entry(model):
             continue
-        if model.provider not in (known := catalog.provider_names()):
+        if model.provider not in (known := catalog.bundled(catalog.PROVIDERS_FILE)["providers"]):
             near = get_close_matches(model.provider, known, n=1)
             advice = f"did you mean {near[0]!r}?" if near else "an OpenAI-compatible server is 'openai' with a base_url"
             problems.append(Problem(f"the model {model.id} has the unknown provider {model.provider!r}; {advice}"))

@@ -15,7 +15,6 @@ from orxtra.engine.constraints import MEANINGS, ActiveConstraint, add_constraint
 from orxtra.engine.context import AttemptContext
 from orxtra.files import globs
 from orxtra.spec.task_spec import Constraint
-from orxtra.store.learning import Lessons
 
 Word: TypeAlias = Annotated[str, Field(min_length=1, max_length=200)]
 Words: TypeAlias = Annotated[Sequence[Word], Field(max_length=50)]
@@ -89,7 +88,7 @@ async def write_lesson(context: ToolContext, text: Prose, tags: Words, permanent
     text, tags = run.secrets.mask_data([text, tags])
 
     def write() -> None:
-        lesson = run.table(Lessons).add(text, tags, workflow=None if permanent else run.row.workflow, run_id=run.id)
+        lesson = run.tables.lessons.add(text, tags, workflow=None if permanent else run.row.workflow, run_id=run.id)
         context.task.emit("overseer.lesson", id=lesson, text=text, tags=tags, permanent=permanent)
 
     context.with_result(write)

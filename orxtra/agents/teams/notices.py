@@ -13,7 +13,6 @@ from orxtra.core.states import Origin, State
 from orxtra.engine.context import AttemptContext
 from orxtra.engine.waiting import Topic
 from orxtra.spec.agents import AgentSpec
-from orxtra.store.events import TakenEvents
 
 FAILURES = ("task.escalated", "task.precheck_failed")  # the scheduler tells a parent of these itself
 BUDGETS = ("budget.threshold_crossed", "budget.exhausted")
@@ -39,7 +38,7 @@ class Notices:
     def __init__(self, children: Children, overseer: AgentSpec, can_afford: Callable[[str], bool]) -> None:
         self._children, self._task, self._overseer = children, children.task, overseer
         self._can_afford = can_afford
-        self._taken, self._after = self._task.run.table(TakenEvents, self._task.row.id), self._task.run.row.first_event
+        self._taken, self._after = self._task.run.tables.taken_events(self._task.row.id), self._task.run.row.first_event
         self._pending: deque[Event] = deque()
 
     def next(self) -> Notice | None:
@@ -85,7 +84,7 @@ class Notices:
     def _budget(self, event: Event) -> Notice | None:
         task, figures = self._task, event.data
         own, other = (f"{path}/" if path else "" for path in (task.row.path, event.task))
-        if self._children.scheduler.finished or not (own.startswith(other) or other.startswith(own)):
+        if not self._children.scheduler.open or not (own.startswith(other) or other.startswith(own)):
             return None
         changes = task.run.events(["budget.changed"], after=event.id)
         if any(each.data["scope"] == figures["scope"] for each in changes):

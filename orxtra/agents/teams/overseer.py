@@ -130,10 +130,10 @@ class OverseerLoop:
         while True:
             if self._conversation and not self._conversation.progress.ending:
                 await self._take_turn(self._conversation)
-            await task.waits.for_children(lambda: self._scheduler.finished or news.next(), TOPICS)
+            await task.waits.for_children(lambda: not self._scheduler.open or news.next(), TOPICS)
             if item := news.next():
                 self._wake(item)
-            elif self._scheduler.finished:
+            elif not self._scheduler.open:
                 return
 
     def conclusion(self) -> Json:

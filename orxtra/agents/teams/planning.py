@@ -62,7 +62,7 @@ class OverseerAgentHooks(TeamAgentHooks):
         for child in superseded:
             self._children.task.children.tolerate_failure(child.row.name)
         for child in made if superseded else ():
-            if not (child.row.state.ended or self._children.scheduler.is_open(child.row.name)):
+            if not (child.row.state.ended or child.row.name in self._children.scheduler.open):
                 # Or a resume would start it, now that the failure is allowed.
                 self._children.task.children.skip(child.row.name)
 
@@ -93,7 +93,7 @@ def planning_tools(children: Children, hooks: OverseerAgentHooks, notices: Notic
         child = children.named(name)
 
         def is_over() -> bool:
-            return child.row.state.ended or not children.scheduler.is_open(child.row.name)
+            return child.row.state.ended or child.row.name not in children.scheduler.open
 
         while not is_over():
             if item := notices.next():

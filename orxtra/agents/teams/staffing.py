@@ -10,7 +10,6 @@ from orxtra.core.states import State
 from orxtra.engine.context import AttemptContext
 from orxtra.engine.state import Lifetime, StateKey
 from orxtra.spec.agents import AgentSpec
-from orxtra.store.learning import TrackRecords
 
 ASSIGNED = StateKey("team.agents", list[str], Lifetime.TASK)  # those who have had the task. The last has it now
 
@@ -58,7 +57,7 @@ class TeamRecovery(RecordingRecovery):
         left = [name for name in able if name not in had]
         if error.final or not (lead and lead.team.policies.fallback and left):
             return False
-        known = router.scores(list(map(task.run.table(TrackRecords).of, left))) if lead.team.policies.learning else []
+        known = router.scores(list(map(task.run.tables.track_records.of, left))) if lead.team.policies.learning else []
         fallback = max(known, key=lambda each: each.score).agent if known else left[0]
         self.record(task, succeeded=False)
         task.state[ASSIGNED] = [*had, fallback]
@@ -94,7 +93,7 @@ def _route(task: AttemptContext, lead: Lead) -> None:
         return
     if task.run.row.rehearsal or task.state.get(ASSIGNED):
         return
-    records = list(map(task.run.table(TrackRecords).of, able))
+    records = list(map(task.run.tables.track_records.of, able))
     choice = router.choose(able[0], records, policies.exploration, chance)
     with task.state.transaction():
         task.state[ASSIGNED] = [choice.agent]

@@ -4,12 +4,6 @@ from collections.abc import Sequence
 
 from orxtra.agents.tools.tool import SomeText, ToolContext, read_only_tool, tool
 from orxtra.core.inbox import ItemKind
-from orxtra.engine.context import AttemptContext
-from orxtra.store.conversations import Notepad
-
-
-def notes(task: AttemptContext) -> Notepad:
-    return task.run.table(Notepad, task.run.id)
 
 
 @tool
@@ -18,7 +12,7 @@ async def notepad(context: ToolContext, text: str = "") -> str:
     task = context.task
     if not text:
         return await read_notepad.run(context)
-    context.with_result(notes(task).append, task.row.path, context.agent.name, task.run.secrets.mask(text))
+    context.with_result(task.run.tables.notepad.append, task.row.path, context.agent.name, task.run.secrets.mask(text))
     return "Noted."
 
 
@@ -26,7 +20,7 @@ async def notepad(context: ToolContext, text: str = "") -> str:
 async def read_notepad(context: ToolContext) -> str:
     """Read the notes that all agents in this run share."""
     context.how_to_read_rest = "These are the oldest and the newest notes: a person can read the rest in the state file"
-    return notes(context.task).text() or "[The notepad is empty.]"
+    return context.task.run.tables.notepad.text() or "[The notepad is empty.]"
 
 
 @tool

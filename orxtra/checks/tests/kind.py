@@ -20,9 +20,9 @@ from orxtra.core.data import Json, plain
 from orxtra.core.errors import TaskError
 from orxtra.core.states import Phase, State
 from orxtra.core.summary import HIDDEN_DETAILS, CheckSummary
-from orxtra.engine.checks import PreconditionFailed, amend_result
+from orxtra.engine.checks import amend_result
 from orxtra.engine.context import AttemptContext
-from orxtra.engine.extensions import CheckKind, CheckOutcome, CheckRun, services_of
+from orxtra.engine.extensions import CheckKind, CheckOutcome, CheckRun, Concluded, services_of
 from orxtra.engine.state import Lifetime, StateKey
 from orxtra.files.attempt.task_files import files_of
 from orxtra.spec.context import TaskTable
@@ -97,7 +97,7 @@ class TestsCheck(CheckKind):
             if not statuses:  # more likely a broken environment than a bug
                 raise TaskError(f"`{self.name}` ran no test, so none is known to fail. Run it to see why", final=True)
             if statuses.isdisjoint((Status.FAILED, Status.NOT_RUN)) and not report.errors:
-                raise PreconditionFailed(State.SKIPPED)
+                raise Concluded(State.SKIPPED)
 
     def forget_baseline(self, task: AttemptContext) -> None:
         task.state.discard(BASELINE.of(TaskSuite(task, self).id))

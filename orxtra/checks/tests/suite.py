@@ -26,7 +26,6 @@ from orxtra.files.attempt.task_files import TaskFiles, files_of
 from orxtra.spec.placeholders import REPORT
 from orxtra.spec.task_spec import Check
 from orxtra.spec.template import Reference
-from orxtra.store.changes import NetChanges
 
 MAX_SHARED_REPORTS = 32
 DEFAULT_TIMEOUT = 30 * 60  # or an endless loop would take the whole night
@@ -145,7 +144,7 @@ class TaskSuite:
         if not (base and work):
             return None
         if not task.spec.isolate:  # a person may have mended a test before resuming it
-            own = {each.path for each in task.run.table(NetChanges, task.run.id).of_task(task.row.path)}
+            own = {each.path for each in task.run.tables.net_changes().of_task(task.row.path)}
             base = await in_thread(files.trees.mix, work, base, own)
         return await in_thread(TreeChange, files.trees, base, work, files.checkout.prefix, self._is_test)
 

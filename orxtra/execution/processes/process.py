@@ -22,6 +22,7 @@ from orxtra.execution.processes.starting import start
 QUICK = 0.02  # Most commands have ended by then. Reading their pipes once, at the end, costs less than watching them.
 CHUNK = 64 * 1024
 LARGEST_PIPE = 1024 * 1024
+CODE_LOST = 255  # another part of the program has reaped it, so it must not count as a success
 
 Sink = Callable[[bytes], None]  # given each chunk, and an empty one at the end
 
@@ -142,7 +143,7 @@ class Process:
         pass_fds: Sequence[int] = (),
     ) -> None:
         self._loop = asyncio.get_running_loop()
-        self._exited = asyncio.Event()
+        self._exited, self._code = asyncio.Event(), CODE_LOST
         self._pipes = Pipes()
         self._journal = journal
         try:
@@ -158,33 +159,33 @@ class Process:
         try:
             feed, stdout = stdio or (feed, stdout)
             variables = {**env, "PWD": str(cwd), MARK_VARIABLE: self._entry.mark}
-            self._child = start(argv, str(cwd), variables, (feed, stdout, stderr), pass_fds)
+            self._pid = start(argv, str(cwd), variables, (feed, stdout, stderr), pass_fds)
         except (OSError, ValueError) as error:
             self._release()
             raise _why_not_started(error, argv, cwd, env) from error
         self._pipes.handed_over()
-        journal.confirm(self._entry, self._child.pid)
+        journal.confirm(self._entry, self._pid)
         self._watch_pipes = self._loop.call_later(QUICK, self._pipes.watch)
         self._watch()
 
     @property
     def running(self) -> bool:
-        return self._child.poll() is None
+        return not (self._exited.is_set() or self._collect(os.WNOHANG))
 
     async def wait(self) -> int:
         """The exit code of the process itself. What it started may still be running."""
         await self._exited.wait()
-        return self._child.returncode or 0
+        return self._code
 
     def linger(self) -> None:
         """It has exited, and what it started will stay for a while."""
-        self._journal.confirm(self._entry, self._child.pid)
+        self._journal.confirm(self._entry, self._pid)
 
     async def end(self) -> None:
         try:
             # What has moved to a group of its own, as `timeout` does, is no member, but it may still hold a pipe.
-            if not self._exited.is_set() or self._pipes.is_reading or has_members(self._child.pid):
-                await end_session(self._child.pid)
+            if not self._exited.is_set() or self._pipes.is_reading or has_members(self._pid):
+                await end_session(self._pid)
         finally:
             self._watch_pipes.cancel()
             self._release()
@@ -195,7 +196,7 @@ class Process:
 
     def _watch(self) -> None:
         try:
-            descriptor = os.pidfd_open(self._child.pid)
+            descriptor = os.pidfd_open(self._pid)
         except (AttributeError, OSError):  # macOS, or Linux before 5.3
             threading.Thread(target=self._reap_in_thread, daemon=True).start()
         else:
@@ -204,13 +205,22 @@ class Process:
     def _reap(self, descriptor: int) -> None:
         self._loop.remove_reader(descriptor)
         os.close(descriptor)
-        self._child.wait()
+        self._collect()
         self._note_exit()
 
     def _reap_in_thread(self) -> None:
-        self._child.wait()
+        self._collect()
         with suppress(RuntimeError):  # the loop has closed
             self._loop.call_soon_threadsafe(self._note_exit)
+
+    def _collect(self, flags: int = 0) -> bool:
+        """Take its exit code, and return whether it has exited."""
+        with suppress(ChildProcessError):  # it has been reaped already
+            pid, status = os.waitpid(self._pid, flags)
+            if not pid:
+                return False
+            self._code = os.waitstatus_to_exitcode(status)
+        return True
 
     def _note_exit(self) -> None:
         self._pipes.drain()

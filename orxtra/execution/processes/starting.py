@@ -42,26 +42,10 @@ def restore_limit() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (_original, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
 
 
-class Spawned:
-    """A process that `posix_spawn` has started, with those methods of `Popen` that are needed."""
-
-    def __init__(self, pid: int) -> None:
-        self.pid = pid
-        self.returncode: int | None = None
-
-    def wait(self, flags: int = 0) -> int | None:
-        if self.returncode is None and (ended := os.waitpid(self.pid, flags))[0]:
-            self.returncode = os.waitstatus_to_exitcode(ended[1])
-        return self.returncode
-
-    def poll(self) -> int | None:
-        return self.wait(os.WNOHANG)
-
-
 def start(
     argv: Sequence[str], cwd: str, env: Mapping[str, str], streams: tuple[int, int, int], pass_fds: Sequence[int]
-) -> "Spawned | subprocess.Popen[bytes]":
-    """`streams` become its standard input, output and error."""
+) -> int:
+    """Returns its id, and the caller must reap it. `streams` become its standard input, output and error."""
     # Setting the limit in the child would need `preexec_fn`, which makes a start many times slower.
     lowers = _original is not None and max(streams) <= _original // 2
     # As make does. It saves a search of the PATH, which a task may also have replaced.
@@ -74,7 +58,7 @@ def start(
             if _is_sealed and cwd == os.getcwd() and not pass_fds and min(streams) > 2:
                 return _spawn(_located(program, env), argv, env, streams)
         stdin, stdout, stderr = streams
-        return subprocess.Popen(
+        child = subprocess.Popen(
             argv,
             executable=program,
             cwd=cwd,
@@ -85,14 +69,16 @@ def start(
             pass_fds=pass_fds,
             start_new_session=True,
         )
+        child.returncode = 0  # or `subprocess` would reap it, once this object has gone
+        return child.pid
     finally:
         if lowers:
             raise_limit()
 
 
-def _spawn(path: str, argv: Sequence[str], env: Mapping[str, str], streams: Sequence[int]) -> Spawned:
+def _spawn(path: str, argv: Sequence[str], env: Mapping[str, str], streams: Sequence[int]) -> int:
     actions = [(os.POSIX_SPAWN_DUP2, stream, number) for number, stream in enumerate(streams)]
-    return Spawned(os.posix_spawn(path, [*argv], env, file_actions=actions, setsid=True, setsigdef=IGNORED_BY_PYTHON))
+    return os.posix_spawn(path, [*argv], env, file_actions=actions, setsid=True, setsigdef=IGNORED_BY_PYTHON)
 
 
 def _located(program: str, env: Mapping[str, str]) -> str:

@@ -17,7 +17,6 @@ from orxtra.files.git.branches import CheckedOut, LocalBranch
 from orxtra.files.git.checkout import Snapshot
 from orxtra.files.git.committing import Commit, Committer
 from orxtra.files.git.repository import Repository
-from orxtra.store.tasks import values_of
 
 NAME = StateKey("branch.name", str, Lifetime.TASK)
 FROM = StateKey("branch.from", str, Lifetime.TASK)  # the commit that a new branch begins at; empty for none
@@ -135,7 +134,7 @@ class BranchTarget(Target):
         if found := await in_thread(self._repository.commit_at, start):
             return found
         # An earlier task that changed nothing has made no branch. It would have been where that task began.
-        names, starts = (self.run.table(values_of, self.run.id, key.name) for key in (NAME, FROM))
+        names, starts = (self.run.tables.values_of(key.name) for key in (NAME, FROM))
         for task_id in names.keys() & starts.keys():
             if names[task_id] == start:
                 return str(starts[task_id])

@@ -28,8 +28,7 @@ from orxtra.spec import check_files
 from orxtra.spec.changes import definition_of, outside_references
 from orxtra.spec.plan import walk
 from orxtra.spec.template import Reference, Template, resolve
-from orxtra.store.cache import Cache, CacheEntry
-from orxtra.store.conversations import Conversations
+from orxtra.store.run_tables import CacheEntry
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ CACHED = StateKey("cache.hit", str, Lifetime.TASK)  # the run whose result it wa
 
 class _Shared:
     def __init__(self, run: RunContext) -> None:
-        self.cache = run.table(Cache)
+        self.cache = run.tables.cache
         self.definitions: dict[int, tuple[str, list[Reference], list[str], bool]] = {}  # items share a spec
         self._hashes: dict[Signature, str | None] = {}
 
@@ -212,7 +211,7 @@ def _is_own_edit(task: AttemptContext, path: str, digest: str | None) -> bool:
         return True
     if bounds and all(globs.matches(path, allowed) for allowed in bounds):
         return True
-    if task.agent and (written := task.run.table(Conversations).files_written(task.row.id)) and path in written:
+    if task.agent and (written := task.run.tables.conversations.files_written(task.row.id)) and path in written:
         return written[path] == digest
     is_item = (
         task.row.origin is Origin.ITEM

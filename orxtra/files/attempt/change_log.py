@@ -13,7 +13,7 @@ from orxtra.files.attempt.run_files import in_thread
 from orxtra.files.file_status import listed
 from orxtra.files.git.checkout import Snapshot
 from orxtra.files.git.trees import Entry, Trees
-from orxtra.store.changes import ON_A_BRANCH, ChangeSets, Content, FileChange, blobs_of
+from orxtra.store.changes import ON_A_BRANCH, Content, FileChange, blobs_of
 
 MAX_DIFF_CHARACTERS = MIB
 
@@ -21,7 +21,7 @@ MAX_DIFF_CHARACTERS = MIB
 class ChangeLog:
     def __init__(self, task: AttemptContext) -> None:
         self._task, self._id = task, task.row.id
-        self._sets = task.run.table(ChangeSets, task.run.id)
+        self._sets = task.run.tables.change_sets
         self._shown: tuple[int, str, str] | None = None
         self._has_set = False
 

@@ -27,7 +27,6 @@ from orxtra.files.git.private_copy import PrivateCopy
 from orxtra.files.git.trees import Entry
 from orxtra.files.git.uncommitted import Scan, Uncommitted
 from orxtra.files.versions import Displaced
-from orxtra.store.changes import Edits
 
 START = StateKey("landing.start", Start, Lifetime.TASK)  # the task's or, for an item, its `for_each`'s
 REFUSED = StateKey("landing.refused", bool, Lifetime.TASK)  # an error has told the user that they have gone elsewhere
@@ -225,7 +224,7 @@ class CheckoutTarget(FolderTarget):
 
     def _save(self, scan: Scan | None) -> None:
         if scan:
-            self._uncommitted.save(scan, self.run.table(Edits, self.run.id))
+            self._uncommitted.save(scan, self.run.tables.edits)
 
     @asynccontextmanager
     async def _settled(self) -> AsyncIterator[None]:

@@ -12,8 +12,6 @@ from functools import cache, lru_cache
 from itertools import filterfalse, groupby
 from pathlib import Path
 
-from wcmatch import glob
-
 from orxtra.files import globs
 from orxtra.files.file_status import names_in
 from orxtra.files.git.repository import Repository
@@ -157,6 +155,8 @@ def _parents(path: str) -> list[str]:
 @lru_cache(maxsize=512)
 def _compiled(text: str, for_folders: bool, any_case: bool) -> list[tuple[re.Pattern[str], bool]]:
     """The last rules first, and whether they ignore or let back in. Neighbours that do the same are one pattern."""
+    from wcmatch import glob  # slow to import
+
     flags = glob.GLOBSTAR | glob.DOTGLOB | glob.FORCEUNIX | (glob.IGNORECASE if any_case else glob.CASE)
     rules = [rule for line in reversed(text.split("\n")) if (rule := _as_glob(line, for_folders))]
     return [

@@ -28,8 +28,7 @@ from orxtra.service.forges.forge import Failure, Pull, Remark
 from orxtra.service.forges.issues import GAVE_UP, issue_of
 from orxtra.service.forges.pushing import TRACKING, Merge, PushedBranch
 from orxtra.service.forges.wording import Mark
-from orxtra.store.changes import ON_A_BRANCH, ChangeSets
-from orxtra.store.tasks import unfinished_run_with
+from orxtra.store.changes import ON_A_BRANCH
 
 
 @dataclass(frozen=True)
@@ -162,7 +161,7 @@ class ForgePublisher(Publisher):
 
     def _require_unclaimed(self) -> None:
         task, name = self._task, self._branch.name
-        if other := task.run.table(unfinished_run_with, TRACKING.name, name, besides=task.run.id):
+        if other := task.run.tables.other_run_with(TRACKING.name, name):
             task.warn(message := f"run {other} is already at work on {name}: resume or cancel that run")
             raise Concluded(State.SKIPPED, message)
 
@@ -309,7 +308,7 @@ class ForgePublisher(Publisher):
 
     def _fall_back(self, failure: LastFailure) -> None:
         """The task's result and changes are again those of the pull request."""
-        task, progress, changes = self._task, self._progress, self._task.run.table(ChangeSets, self._task.run.id)
+        task, progress, changes = self._task, self._progress, self._task.run.tables.change_sets
         with task.state.transaction():
             task.warn(message := f"its revision is given up, and {progress.url} stays as it was: {failure.error}")
             task.result.go_back_to(progress.attempt, message)

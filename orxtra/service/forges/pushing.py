@@ -19,7 +19,6 @@ from orxtra.files.git.committing import Committer
 from orxtra.files.git.trees import Trees
 from orxtra.service.forges.api import ForgeError, Outage
 from orxtra.service.forges.connection import connection_of
-from orxtra.store.tasks import values_of
 
 _MARKER = re.compile(rb"^(<{7}|>{7}) [0-9a-f]{40}", re.MULTILINE)
 
@@ -175,7 +174,7 @@ class PushedBranch:
         tracking, run = self.tracking, self._task.run
         ours = {event.data["commit"] for event in run.events(["task.committed"], after=run.row.first_event)}
         # After a kill, one may be on the branch with no event yet.
-        ours |= {planned["id"] for planned in run.table(values_of, run.id, PLANNED.name).values()}
+        ours |= {planned["id"] for planned in run.tables.values_of(PLANNED.name).values()}
         ours |= {*tracking.merges_made, tracking.merge and tracking.merge.commit}
         if others := [each for each in unpublished if each not in ours]:
             raise ForgeError(
