@@ -42,7 +42,7 @@ class ChangeLog:
         """For a task that is not isolated: store its changes since `began`, in one transaction with the block."""
         folder = _copy_around(self._task)
         # A task that ran meanwhile may have stored a passing state of a file that is now as it was.
-        files = await in_thread(_file_changes, trees, old, new, self._sets.versions_after(last_id, folder))
+        files = _file_changes(trees, old, new, self._sets.versions_after(last_id, folder))
         contents = await self._new_contents(trees, blobs_of(files))
         with self._task.state.transaction():
             if files or not self._has_set:  # an empty set says that the task was watched, and changed nothing
@@ -57,7 +57,7 @@ class ChangeLog:
 
         The block is given the reason, if any, why the work could not be made again from what is stored.
         """
-        files = await in_thread(_file_changes, trees, base, work, {})
+        files = _file_changes(trees, base, work, {})
         contents = await self._new_contents(trees, blobs_of(files))
         with self._task.state.transaction():
             self._sets.add_contents(contents)
@@ -84,7 +84,7 @@ class ChangeLog:
         # Where the run's last change left a file otherwise than this task found it, the two were merged.
         lasts = ((each, self._sets.last_change(folder, each.path)) for each in files)
         paths = [each.path for each, last in lasts if last and last.new != each.old]
-        merged = await in_thread(trees.files_at, (await tip()).tree, paths) if paths and tip else {}
+        merged = trees.files_at((await tip()).tree, paths) if paths and tip else {}
         contents = await self._new_contents(trees, {entry.blob for entry in merged.values()})
         with self._task.state.transaction():
             self._sets.add_contents(contents)

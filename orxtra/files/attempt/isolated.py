@@ -113,13 +113,13 @@ class IsolatedFiles(CopyFiles):
             changed = await in_thread(copy.changed_from, self.work.tree, self._after_run)
             await self._enforce_on(changed, self.work.tree, by, may_fail)
         elif by is Actor.SETUP:
-            changed = await in_thread(lambda: trees.paths(began, copy.snapshot()))
+            changed = trees.paths(began, await in_thread(copy.snapshot))
             if left_out := (await self._enforce_on(changed, began, by, may_fail))[Ruling.LEAVE_OUT]:
                 await in_thread(copy.leave_out, left_out)
                 self.update(left_out=tuple(sorted(copy.left_out)))
         elif by is Actor.FIX:  # it is part of the work, except in the files that a check has made
             work, now = self.work, await in_thread(copy.snapshot)
-            changed = await in_thread(lambda: trees.paths(began, now) - trees.paths(work.tree, began))
+            changed = trees.paths(began, now) - trees.paths(work.tree, began)
             kept = (await self._enforce_on(changed, began, by, may_fail))[Ruling.KEEP]
             await self._accept(work, await in_thread(trees.mix, work.tree, now, kept))
         else:
@@ -172,7 +172,7 @@ class IsolatedFiles(CopyFiles):
         return Loan(str(self.copy.folder), sorted(ignored), patch)
 
     async def change_id(self) -> str:
-        changed = await in_thread(self.trees.entries, self.base, self.work.tree)
+        changed = self.trees.entries(self.base, self.work.tree)
         return hashlib.sha256(ascii([changed, self.work.ignored]).encode()).hexdigest()
 
     async def take_back(self) -> list[str]:
@@ -228,7 +228,7 @@ class IsolatedFiles(CopyFiles):
 
     async def ignored_to_land(self) -> dict[str, Entry]:
         """The ignored files of the work, less those outside `write_paths`."""
-        files = await in_thread(self.trees.files, self.work.ignored) if self.work.ignored else {}
+        files = self.trees.files(self.work.ignored) if self.work.ignored else {}
         return {path: files[path] for path in self._allowed(files)}
 
     async def _to_land(self) -> Work:
@@ -237,7 +237,7 @@ class IsolatedFiles(CopyFiles):
             task.warn(
                 f"these ignored paths hold too much to land, unless `generates` names them: {listed(copy.too_large)}"
             )
-        if self.work.ignored and (outside := (await in_thread(self.trees.files, self.work.ignored)).keys() - ignored):
+        if self.work.ignored and (outside := self.trees.files(self.work.ignored).keys() - ignored):
             task.warn(f"ignored files outside write_paths do not land: {listed(outside)}")
         return Work(
             task=task,

@@ -216,7 +216,7 @@ class MergeQueue:
 
     async def _check(self, batch: list[Work], now: Snapshot, merged: str) -> str:
         """Run the checks that have not seen the merged tree. Returns the tree to land, which may hold a fix."""
-        due = [work for work in batch if await self._needs_recheck(work, merged)]
+        due = [work for work in batch if self._needs_recheck(work, merged)]
         if not due:
             return merged
         self._ran_checks = True
@@ -233,14 +233,14 @@ class MergeQueue:
         await self._in_copies({each: _check_share(each, now, files, keys) for each, keys in shares.items() if keys})
         return merged
 
-    async def _needs_recheck(self, work: Work, merged: str) -> bool:
+    def _needs_recheck(self, work: Work, merged: str) -> bool:
         tree = work.files.tree
         if not work.checks or work.unchecked:
             return bool(work.checks)
         if tree in (merged, work.base):
             return False
         paths = self._trees.paths
-        return work.always_recheck or await in_thread(lambda: bool(paths(work.base, tree) & paths(tree, merged)))
+        return work.always_recheck or bool(paths(work.base, tree) & paths(tree, merged))
 
     async def _in_copies(self, checks: dict[Work, Coroutine[Any, Any, T]]) -> list[T]:
         """Run the checks at once, each until it ends or its task stops waiting. Raises the first error."""

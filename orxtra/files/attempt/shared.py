@@ -136,7 +136,7 @@ class SharedFiles(TaskFiles):
         task, watch = self.task, self.task.state.get(WATCH)
         if not (watch and (seen := watch.seen) and (now := await self.tree())):
             return
-        strays = await self._strays(watch, seen.tree, now, by)
+        strays = self._strays(watch, seen.tree, now, by)
         await self._log.show(self.trees, watch.start, now, watch.earlier)
         async with self._log.adding(self.trees, seen.tree, now, seen.time, seen.last_set):
             task.state[WATCH] = replace(watch, seen=Seen(now, time.time(), self._log.last_id()), strays=strays)
@@ -147,22 +147,20 @@ class SharedFiles(TaskFiles):
         # Whichever step made them, in whichever attempt, the work does not pass while they are there.
         await self._enforce(findings, Actor.WORK if by is Actor.CHILDREN else by, may_fail)
 
-    async def _strays(self, watch: Watch, before: str, now: str, by: Actor) -> dict[str, str]:
+    def _strays(self, watch: Watch, before: str, now: str, by: Actor) -> dict[str, str]:
         """The files that the task has changed outside its bounds, in any attempt, and that are changed still."""
         strays, trees = dict(watch.strays), self.trees
         is_answerable = judge(Finding("", Objection.OUTSIDE_WRITE_PATHS), by, self.place) is Ruling.FAIL
         if is_answerable and before != now and write_paths(self.task):
             policies = [Policy(write_paths=write_paths(each)) for each in (self.task, *self._neighbours())]
-            for path in await in_thread(trees.paths, before, now):
+            for path in trees.paths(before, now):
                 if not any(each.allows(self.checkout.from_workspace(path)) for each in policies):
                     strays.setdefault(path, before)
 
         def is_put_back(path: str) -> bool:
             return trees.has(strays[path]) and trees.at(strays[path], path) == trees.at(now, path)
 
-        return (
-            await in_thread(lambda: {path: strays[path] for path in strays if not is_put_back(path)}) if strays else {}
-        )
+        return {path: strays[path] for path in strays if not is_put_back(path)}
 
     def _neighbours(self) -> Iterator[AttemptContext]:
         """The tasks that were at work in the same folder. What they may write is not held against this one."""

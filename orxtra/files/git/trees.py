@@ -198,7 +198,7 @@ class Trees:
             spool.flush()
             yield contents
 
-    # Comparing.
+    # Comparing. `paths` and `entries` read only the folders that differ, so they need no thread.
 
     def paths(self, old: str, new: str) -> set[str]:
         """The files that differ between two trees."""
