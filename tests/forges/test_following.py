@@ -292,7 +292,7 @@ def test_opening_one_lists_the_branches_only_as_it_begins_and_lands(clone, site,
 def test_quiet_pull_requests_share_their_requests_and_what_happens_is_still_seen(clone, site, monkeypatch):
     def requests_of_a_look():
         site.requests.clear()
-        assert clone.resume().exit_code == 3
+        assert clone.project.resume(wait=False, jobs=2).exit_code == 3
         return [path.rpartition("/")[2] for _, path in site.requests if path.startswith("/api/")]
 
     monkeypatch.setattr(following, "DAY", 1e12)
@@ -301,7 +301,7 @@ def test_quiet_pull_requests_share_their_requests_and_what_happens_is_still_seen
     site.review(2, "Looks good.", state="APPROVED")
     site.set_status("agent/0", "lint", "success")
     assert requests_of_a_look().count("reviews") == 2
-    assert len(requests_of_a_look()) <= 4  # the repository, and one query or a few
+    assert len(requests_of_a_look()) <= 3  # the repository, and a query or two
 
     site.review(2, "", state="COMMENTED", on_line=("work.txt", "Rename it."))
     site.fail_job(site.pulls()[2]["head"], "tests", "the disk is full")

@@ -232,7 +232,8 @@ class ForgePublisher(Publisher):
 
     async def _look(self) -> None:
         branch, progress = self._branch, self._progress
-        _require_open(pull := await self._connection.forge.glance(progress.number))
+        async with self._task.waits.slot_released():  # so that the tasks behind it can share its query
+            _require_open(pull := await self._connection.forge.glance(progress.number))
         base = f"refs/heads/{pull.base}"
         tips = base_tip, head = await branch.tips(base, fresh=False)  # a forge's own record of it may lag
         if head and (causes := progress.due(await self._causes(pull, head, base_tip))):
