@@ -89,7 +89,8 @@ def is_environment(path: Path) -> bool:
 def provide(source: Path, copy: Path, paths: Collection[str], *, afresh: bool) -> None:
     """Copy the environments among the paths, and link the others. `source` is the checkout, or another copy.
 
-    `afresh` undoes whatever was done to them in this copy. Without it, they are left as the task has made them.
+    `afresh` undoes whatever was done to them in this copy. Without it they are left as the task has made them, unless
+    one is wholly gone, as after `git clean -x`.
     """
     source, copy = source.resolve(), copy.resolve()
     present = [path for path in sorted(paths) if (source / path).exists()]
@@ -100,9 +101,13 @@ def provide(source: Path, copy: Path, paths: Collection[str], *, afresh: bool) -
                 raise TaskError(f"isolate.link cannot share {path}, which lies behind a link", final=True)
             if path not in copied:
                 _link(source / path, copy / path, anew=afresh)
-        if afresh or not (beside(copy) / RECORD).exists():
+        if afresh or not (record := Record.around(copy)):
             record = _copy_environments(source, copy, {source / path: copy / path for path in copied})
             (beside(copy) / RECORD).write_text(json.dumps(asdict(replace(record, packages=packages_in(copy, paths)))))
+        else:
+            gone = [path for path in copied if (copy / path).parent.is_dir() and not os.path.lexists(copy / path)]
+            for mirror in _with_files({source / path: copy / path for path in gone}):
+                mirror.copy_paths(Moves(record.places))
     except OSError as error:
         raise TaskError(f"its copy could not be given the installed packages: {error}") from error
 
@@ -177,9 +182,7 @@ def _copy_environments(source: Path, copy: Path, folders: dict[Path, Path]) -> R
     for unwanted in set(home.iterdir()) - set(folders.values()):
         delete_path(unwanted)
 
-    mirrors = [Mirror(old, new, last_made) for old, new in folders.items()]
-    for mirror in mirrors:
-        mirror.copy_files()
+    mirrors = _with_files(folders, last_made)
     moves = Moves({str(source): str(copy)} | {str(old.resolve()): str(new) for old, new in folders.items()})
     if outer:
         moves = Moves({old: moves.path(new) for old, new in outer.places.items()} | moves.places)
@@ -188,6 +191,13 @@ def _copy_environments(source: Path, copy: Path, folders: dict[Path, Path]) -> R
     if not outer:
         _add_layer(source, home / "python", moves)
     return Record(outer.checkout if outer else str(source), str(copy), moves.places, _unshared(folders) | settings)
+
+
+def _with_files(folders: Mapping[Path, Path], last_made: float = 0) -> list[Mirror]:
+    mirrors = [Mirror(old, new, last_made) for old, new in folders.items()]
+    for mirror in mirrors:
+        mirror.copy_files()
+    return mirrors
 
 
 def _unshared(folders: Iterable[Path]) -> dict[str, str]:

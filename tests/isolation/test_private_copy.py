@@ -121,6 +121,17 @@ def test_a_required_filter_that_is_not_installed_stops_nothing(project):
     assert project.run().state == "completed" and project.read("b") == "a pointer\n"
 
 
+def test_what_git_clean_removes_is_there_again_for_the_checks_unless_its_folder_is_gone(project):
+    project.write(".gitignore", "*.log\nnode_modules/\n"), project.write("old/index.js"), project.commit_all()
+    given = ["version.log", "node_modules/pad/index.js", "old/version.log", "old/node_modules/pad/index.js"]
+    for name in given:
+        project.write(name, "given\n")
+    check = "grep -q given version.log && grep -q given node_modules/pad/index.js && test ! -e old"
+    project.workflow(ISOLATED + f'command = "git clean -fdxq; rm -r old"\npostchecks.commands = "{check}"')
+    assert task(project.run(), "edit").state == "completed"
+    assert all(map(project.has, given)) and not project.has("old/index.js")
+
+
 def test_packages_that_a_failed_task_installed_are_there_for_its_resume(project):
     project.write(".venv/pyvenv.cfg")
     project.workflow(ISOLATED + 'command = "touch .venv/new b"\npostchecks.commands = "ls .venv/new mended"')

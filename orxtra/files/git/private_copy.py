@@ -92,8 +92,13 @@ class PrivateCopy(Checkout):
         self._restore_untracked(self.full_snapshot() if now.ignored else now, work)
 
     def link(self) -> None:
-        """Make again the links that the task has removed."""
+        """Give it again the links, environments and ignored files that the task has removed. No such removal lands."""
         environments.provide(self.source.top, self.top, self.links, afresh=False)
+        for path in self.brought:
+            file, original = self.top / path, self.source.top / path
+            is_gone = not os.path.lexists(file) and file.parent.is_dir() and not any(versions.obstacles(self.top, path))
+            if is_gone and self.brought[path] and content_hash(original) == self.brought[path]:
+                shutil.copy(original, file)
 
     def leave_out(self, paths: Collection[str]) -> None:
         """Let new files stay on disk without being part of any snapshot."""
