@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from itertools import islice
 
 from orxtra.core.data import Json, shorten
@@ -124,14 +125,21 @@ async def keep_diff(task: Task) -> None:
 
 
 def _patch_maker(task: Task) -> Callable[[], str | None]:
-    from orxtra.files.git import patches  # few runs use `{TASK_diff}`
+    """This reads the state file. What it returns runs git, and may be called in any thread."""
+    from orxtra.files.git.patches import TO_APPLY, Patches  # few runs use `{TASK_diff}`
 
     db, run_id = task.run.store.db, task.run.id
     stored, files = ChangeSets(db, run_id), NetChanges(db, run_id).of_task(task.path)
     if stored.inexact_blobs(blobs_of(files))[1]:
         return lambda: None
-    make = patches.patch_maker(stored, files, binary=True)
-    return lambda: patch.decode(errors="replace") if len(patch := make()) <= MAX_OUTPUT_BYTES else None
+    contents = list(stored.contents(blobs_of(files)))
+
+    def make() -> str | None:
+        with closing(Patches()) as patches:
+            patch = patches.compare(files, contents, TO_APPLY)
+        return patch.decode(errors="replace") if len(patch) <= MAX_OUTPUT_BYTES else None
+
+    return make
 
 
 def evidence_of(task: Task) -> str:

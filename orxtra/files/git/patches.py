@@ -2,8 +2,7 @@
 
 import tempfile
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -75,18 +74,6 @@ class Patches:
             return self._repositories[object_format].compare(files, contents, options)
         except (GitError, OSError) as error:
             raise Unavailable(f"the changes cannot be shown: {error}") from error
-
-
-def patch_maker(stored: ChangeSets, files: Sequence[FileChange], *, binary: bool) -> Callable[[], bytes]:
-    """This reads the state file. What it returns runs git, and may be called in any thread."""
-    files = _split_too_large(stored, files)[0]
-    contents = list(stored.contents(blobs_of(files)))
-
-    def make() -> bytes:
-        with closing(Patches()) as patches:
-            return patches.compare(files, contents, TO_APPLY if binary else TO_READ)
-
-    return make
 
 
 class _Scratch:
