@@ -5,7 +5,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from orxtra.core.data import shorten
-from orxtra.service.operations.item_context import FilePreview
+from orxtra.service.operations.item_context import hunks
 from orxtra.ui.views import diffs
 from orxtra.ui.views.html.graph import Box, arrange
 from orxtra.ui.views.html.timeline import Axis
@@ -90,5 +90,5 @@ def test_carriage_returns_are_shown_unless_the_file_has_them_throughout(hunk, sh
 
 
 def test_a_write_that_changes_only_the_last_line_end_is_a_change():
-    patch = diffs.preview_patch(FilePreview("a\n", "a"))
+    patch = hunks("a\n", "a")
     assert patch.splitlines()[1:] == ["-a", "+a", "\\ No newline at end of file"]

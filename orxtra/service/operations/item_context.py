@@ -2,9 +2,12 @@
 
 import hashlib
 import posixpath
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from difflib import unified_diff
 from functools import cache, partial
+from itertools import islice
 from pathlib import Path
 
 from orxtra.agents.tools.writing import Delete, Edit, FileOperation, Write
@@ -27,17 +30,9 @@ from orxtra.store.tasks import earlier_failed_checks
 MAX_FAILING_TASKS = 3
 
 
-@dataclass(frozen=True)
-class FilePreview:
-    """Both texts are masked."""
-
-    before: str
-    after: str
-
-
 @operation(Scope.RUNS_READ)
-def preview_call(session: Session, item: InboxItem) -> FilePreview | None:
-    """Return None unless the call changes a file that is here, and is as the agent last read it.
+def preview_call(session: Session, item: InboxItem) -> str | None:
+    """Return the masked hunks of what the call would do to a file, if that is here and as the agent last read it.
 
     The tools refuse to change any other existing file, and the check keeps a model from having any file shown.
     """
@@ -59,7 +54,13 @@ def preview_call(session: Session, item: InboxItem) -> FilePreview | None:
     except (OSError, ValueError, RuntimeError, TaskError):  # the call will fail for the same reason
         return None
     mask = session.secrets().mask
-    return FilePreview(mask(before.decode(errors="replace")), mask(after.decode(errors="replace")))
+    return hunks(mask(before.decode(errors="replace")), mask(after.decode(errors="replace")))
+
+
+def hunks(before: str, after: str) -> str:
+    old, new = (re.findall(r".*\n|.+", text) for text in (before, after))
+    lines = islice(unified_diff(old, new), 2, None)
+    return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
 
 
 def _change(tool: str | None, arguments: dict[str, Json]) -> FileOperation | None:
@@ -91,7 +92,7 @@ class RevisedWork:
 class ItemContext:
     changes: Changes | None = None  # None if there are none to show
     same_as: int | None = None  # an earlier item of the list that has these same changes
-    preview: FilePreview | None = None
+    preview: str | None = None
     revision: RevisedWork | None = None
     failing: Sequence[tuple[str, Sequence[CheckSummary]]] = ()  # tasks that want more budget to try these again
 

@@ -3,15 +3,12 @@
 import codecs
 import re
 from collections.abc import Iterator, Sequence
-from difflib import unified_diff
-from itertools import islice
 from typing import NamedTuple
 
 from orxtra.core.data import Json, count, shorten
 from orxtra.core.secrets import CUT
 from orxtra.files.git.patches import FileStat
 from orxtra.service.operations.changes import Changes
-from orxtra.service.operations.item_context import FilePreview
 from orxtra.ui.views.text import Line
 
 DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
@@ -82,13 +79,6 @@ def heading(changes: Changes) -> str:
 
 def is_short(stats: Sequence[FileStat]) -> bool:
     return sum(totals(stats)) + 5 * len(stats) <= BRIEF_LINES
-
-
-def preview_patch(preview: FilePreview) -> str:
-    """Return the hunks of a diff from the file as it is to the file as the call would leave it."""
-    before, after = (re.findall(r".*\n|.+", text) for text in (preview.before, preview.after))
-    lines = islice(unified_diff(before, after), 2, None)
-    return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
 
 
 class DiffLine(NamedTuple):

@@ -48,9 +48,9 @@ def in_full(item: InboxItem, context: ItemContext, *, whole_patch: bool = True) 
         if whole_patch or not _is_long(each["diff"]):
             yield from diffs.patch_lines(each["diff"], "    ")
     yield from _history(context, whole_patch)
-    if context.preview:
+    if context.preview is not None:
         yield [("  against the file as it is", "bold")]
-        yield from diffs.patch_lines(diffs.preview_patch(context.preview), "  ")
+        yield from diffs.patch_lines(context.preview, "  ")
     if context.changes and context.same_as and not whole_patch:
         yield [f"  The changes are those shown with inbox item {context.same_as}."]
     elif context.changes:
