@@ -5,9 +5,8 @@ from typing import Annotated
 
 import typer
 
-from orxtra.core.errors import Refused
 from orxtra.service.operations import adaptive
-from orxtra.ui.cli.common import Call, Commands, Group, PlainCall, RunName, out
+from orxtra.ui.cli.common import Call, Commands, Group, PlainCall, RunName, out, write_file
 from orxtra.ui.views.text import Line, local_time, quoted, table
 
 FRACTIONS = ("score", "success", "speed", "cost", "quality", "confidence")
@@ -28,11 +27,8 @@ def export(
     text = adaptive.export(call.session, run, task)
     if file is None or str(file) == "-":
         out.print(text.removesuffix("\n"))
-        return
-    try:
-        file.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise Refused(f"cannot write {file}: {error.strerror}") from None
+    else:
+        write_file(file, [text])
 
 
 def decisions(call: Call, run: RunName) -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple, TypeAlias, TypeVar
 import typer
 
 from orxtra.core.data import Json, Lazy, as_text, plain
-from orxtra.core.errors import Problem, refusing
+from orxtra.core.errors import Problem, Refused, refusing
 from orxtra.core.limits import MAX_OUTPUT_BYTES, MIB
 from orxtra.ui.views.screen import Screen
 from orxtra.ui.views.text import Line
@@ -99,6 +99,15 @@ def parsed(flag: str, parse: Callable[[str], T], written: str) -> T:
     """Read a flag's value, such as a duration or an amount."""
     with refusing(ValueError, f"{flag}: "):
         return parse(written)
+
+
+def write_file(path: Path, pieces: Iterable[str], mode: str = "w") -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open(mode, encoding="utf-8") as file:
+            file.writelines(pieces)
+    except OSError as error:
+        raise Refused(f"cannot write {path}: {error.strerror}") from None
 
 
 def print_outputs(outputs: "Outputs", paths: Iterable[str], *, as_json: bool = False, empty: bool = False) -> bool:

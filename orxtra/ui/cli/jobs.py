@@ -46,13 +46,10 @@ def add_job(
     max_attempts: MaxAttempts = MAX_ATTEMPTS,
 ) -> None:
     """Queue a run, and print its id."""
-    given = parse_input_flags(inputs or [])
-    if file is not None and target is None:
-        run_id = jobs.add_job(call.session, file.absolute(), given, after=after, max_attempts=max_attempts)
-    elif target is not None and file is None:
-        run_id = jobs.add_job(call.session, target, given, after=after, max_attempts=max_attempts)
-    else:
+    if (file is None) == (target is None):
         raise Refused("give either a workflow FILE or --callable module:function")
+    work = file.absolute() if file else target or ""
+    run_id = jobs.add_job(call.session, work, parse_input_flags(inputs or []), after=after, max_attempts=max_attempts)
     call.report({"run_id": run_id}, run_id)
 
 

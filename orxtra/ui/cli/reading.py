@@ -23,7 +23,18 @@ from orxtra.service.operations.events import list_events
 from orxtra.service.operations.logs import Follower, follow_logs, task_logs
 from orxtra.service.operations.outputs import outputs_of
 from orxtra.service.operations.session import Session
-from orxtra.ui.cli.common import Call, Commands, RunName, TaskPath, err, out, print_json, print_outputs, warn
+from orxtra.ui.cli.common import (
+    Call,
+    Commands,
+    RunName,
+    TaskPath,
+    err,
+    out,
+    print_json,
+    print_outputs,
+    warn,
+    write_file,
+)
 from orxtra.ui.views import ending, progress, tree
 from orxtra.ui.views.changes import change_table
 from orxtra.ui.views.diffs import file_list, patch_lines
@@ -257,25 +268,15 @@ def write_report(
         raise Refused("give `--output -` or --json, not both")
     seen = overview(call.session, run)
     run_id = seen.run.run_id
-    if output == "-":
-        _print(report_page(seen, task_logs(call.session, run_id)))
-        return
-    file = Path(output or f"{run_id}.html")
-    try:
-        if file.exists() and os.path.samefile(file, call.session.state_file):
-            raise Refused(f"{file} is the state file; name another for the report")
-        file.parent.mkdir(parents=True, exist_ok=True)
-        with file.open("w", encoding="utf-8") as page:
-            page.writelines(report_page(seen, task_logs(call.session, run_id)))
-    except OSError as error:
-        raise Refused(f"cannot write the report to {file}: {error.strerror}") from None
-    call.report({"run_id": run_id, "file": str(file)}, f"Wrote the report of run {run_id} to {file}.")
-
-
-def _print(pieces: Iterator[str]) -> None:
-    """The page has its control characters spelt out, so it is safe for a terminal too."""
-    while not out.gone and (batch := list(islice(pieces, PIECES_PER_WRITE))):
-        out.write_bytes("".join(batch).encode())
+    page, file = report_page(seen, task_logs(call.session, run_id)), Path(output or f"{run_id}.html")
+    if output == "-":  # the page has its control characters spelt out, so it is safe for a terminal too
+        while not out.gone and (batch := list(islice(page, PIECES_PER_WRITE))):
+            out.write_bytes("".join(batch).encode())
+    elif os.path.exists(file) and file.samefile(call.session.state_file):
+        raise Refused(f"{file} is the state file; name another for the report")
+    else:
+        write_file(file, page)
+        call.report({"run_id": run_id, "file": str(file)}, f"Wrote the report of run {run_id} to {file}.")
 
 
 COMMANDS: Commands = {

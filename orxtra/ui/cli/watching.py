@@ -18,7 +18,7 @@ from orxtra.core.summary import RunSummary
 from orxtra.service.operations import execution, summaries
 from orxtra.service.operations.options import RunOptions
 from orxtra.service.operations.outputs import outputs_of, result_paths
-from orxtra.ui.cli.common import Call, err, print_json, print_outputs, warn
+from orxtra.ui.cli.common import Call, err, print_json, print_outputs, warn, write_file
 from orxtra.ui.views import ending, tree
 from orxtra.ui.views.failures import failures
 from orxtra.ui.views.progress import LiveTree, Progress
@@ -132,8 +132,6 @@ def _require_writable(path: Path) -> None:
 
 def _write(path: Path, mode: str, pieces: Iterable[str]) -> None:
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open(mode, encoding="utf-8") as file:
-            file.writelines(pieces)
-    except OSError as error:
-        warn(f"{path} was not written: {error.strerror}")
+        write_file(path, pieces, mode)
+    except Refused as refusal:  # the run's own result matters more
+        warn(f"a report was not written: {refusal}")
