@@ -52,6 +52,18 @@ def test_of_several_reviews_each_has_its_items_name_and_the_first_has_its_answer
     assert [each[1] for each in next_commands(ending)] == ["approve", "reject", "reject", "review"]
 
 
+def test_work_under_review_counts_its_checks_and_no_outcome_and_a_failure_shows_its_reason(project, orxtra):
+    checks = {"commands": f"test {{item}} != 3 || (echo the reason; false {'long ' * 30})", "ask": "Keep?"}
+    write(project, command("fix", "echo x > {item}.txt", for_each=[1, 2], isolate=True, postchecks=checks))
+    project.commit_all()
+    assert "0 changed" not in orxtra("run", "workflow.toml", expect=3).stderr
+    page = orxtra("report", "latest", "--output", "-").stdout
+    assert "0 changed" not in page and "2 <small>of 2</small>" in page
+    write(project, command("fix", "echo x > {item}.txt", for_each=[3], isolate=True, postchecks=checks))
+    orxtra("run", "workflow.toml", expect=1)
+    assert orxtra("status", "latest").stdout.splitlines()[1].count("…` failed: ") == 1
+
+
 def test_skip_lets_the_assumption_stand(project, orxtra):
     write(project, ask("channel", options=["beta", "stable"], assume="beta", timeout="1h"))
     ending = orxtra("run", "workflow.toml", expect=3).stderr

@@ -1,5 +1,6 @@
 """The table of changes with which `status` and a run's page open: a row for each piece of work on files."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -89,7 +90,8 @@ def _change(node: Node, asked: InboxItem | None) -> ChangeRow:
     evidence = shown.headline() if shown else f"{count(passed, 'check')} passed" if passed else ""
     if is_overruled and shown and (failing := shown.counts.get("failed")):
         evidence = f"{count(failing, 'test')} still failing; {evidence}"
-    evidence = brief(task.error, 100) if task.state.failed else evidence
+    if task.state.failed:  # a check may be named by a long command, which would leave no room for the reason
+        evidence = brief(re.sub(r"(?<=check `).*?(?=` failed)", lambda name: brief(name[0], 24), task.error or ""), 100)
     return ChangeRow(task, task_label(task.path, task.item_label), verdict, evidence, _result(task))
 
 

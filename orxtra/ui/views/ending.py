@@ -25,7 +25,7 @@ def ending(
     unseen = (yield from _questions(session, asked)) if (asked := questions(run)) else []
     yield from _evidence(run)
     yield []
-    for task in [task for task in run.tasks if task.item_counts][:MOST_SHOWN]:
+    for task in [task for task in run.tasks if item_counts(task)][:MOST_SHOWN]:
         yield [(task.path, "bold"), f": {item_counts(task)}"]
     yield [(run.workflow, "bold"), " ", run_state(run.state), f": {tally(run)}", (f" (run {run.run_id})", "dim")]
     if run.cancelling:

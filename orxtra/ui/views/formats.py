@@ -92,7 +92,7 @@ def _blocks(run: RunSummary, failed: list[Failure], program: str, cluster: str |
     yield f"## {_code(run.workflow)} {run.state}"
     yield f"Run `{run.run_id}`: {tally(run)}. {SCRIPTED if run.scripted else ''}".rstrip()
 
-    yield from (f"{_code(task.path)}: {item_counts(task)}." for task in run.tasks[:MOST_ROWS] if task.item_counts)
+    yield from (f"{_code(task.path)}: {item_counts(task)}." for task in run.tasks[:MOST_ROWS] if item_counts(task))
 
     rows = run.tasks
     if len(rows) > MOST_ROWS:

@@ -90,7 +90,9 @@ def without_parents(tasks: Sequence[TaskSummary]) -> list[TaskSummary]:
 
 
 def item_counts(task: TaskSummary) -> str:
-    return ", ".join(f"{number:,} {outcome}" for outcome, number in (task.item_counts or {}).items())
+    """Empty until an item has an outcome."""
+    counts = task.item_counts or {}
+    return ", ".join(f"{number:,} {outcome}" for outcome, number in counts.items()) if any(counts.values()) else ""
 
 
 def awaited(task: TaskSummary) -> str | None:

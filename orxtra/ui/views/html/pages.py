@@ -190,7 +190,8 @@ def _run_values(
     tree, run = Tree(overview.run), overview.run
     nodes, top = tree.nodes, tree.root.children
     failed = failures(run, overview.tails.__getitem__)
-    checks = [*run.checks, *(check for task in run.tasks for check in task.checks)]
+    checks = [check.passed for each in (run, *run.tasks) for check in each.checks]
+    checks += [check["passed"] for item in run.inbox if inbox.is_review(item) for check in item.details["checks"]]
     causes, paid_for = by_cause(failed), (node for node in nodes.values() if node.own_cost > 0)
     asked = run.inbox if Scope.INBOX_RESPOND in scopes else ending.questions(run)
     return {
@@ -202,7 +203,7 @@ def _run_values(
         "change_rows": change_rows(run, tree, MAX_CHANGES),
         "counted": {task.path for task in without_parents(run.tasks)},
         "state_counts": state_counts(run),
-        "checks": (sum(check.passed for check in checks), len(checks)),
+        "checks": (sum(checks), len(checks)),
         "retries": sum(max(task.attempts - 1, 0) for task in run.tasks),
         "causes": causes[:MAX_CAUSES],
         "other_causes": causes[MAX_CAUSES:MAX_LISTED_CAUSES],
