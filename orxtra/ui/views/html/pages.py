@@ -190,7 +190,7 @@ def _run_values(
     tree, run = Tree(overview.run), overview.run
     nodes, top = tree.nodes, tree.root.children
     failed = failures(run, overview.tails.__getitem__)
-    checks = [check.passed for each in (run, *run.tasks) for check in each.checks]
+    checks = [check.passed for check in run.checks] + [check.passed for task in run.tasks for check in task.checks]
     checks += [check["passed"] for item in run.inbox if inbox.is_review(item) for check in item.details["checks"]]
     causes, paid_for = by_cause(failed), (node for node in nodes.values() if node.own_cost > 0)
     asked = run.inbox if Scope.INBOX_RESPOND in scopes else ending.questions(run)
