@@ -48,7 +48,7 @@ class RunOrigin:
     """The surroundings of a run that was started outside the queue."""
 
     state_file: str
-    variables: list[str]  # the names of the environment variables that were set
+    variables: list[str]  # the environment variables that were set, as NAME or NAME=CHECKSUM
 
 
 @dataclass(frozen=True, kw_only=True)

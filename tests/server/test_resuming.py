@@ -61,6 +61,20 @@ def test_only_a_lost_variable_that_a_remaining_command_names_stops_a_resume(proj
     invoke(project, *shlex.split(typed)[1:])
 
 
+def test_another_value_stops_a_resume_unless_it_is_a_secret_or_the_path(project, api, monkeypatch):
+    write(project, command("ship", 'test -e mended; echo "$STAGE" > shipped; true "$SHIP_TOKEN" "$PATH"'))
+    monkeypatch.setenv("STAGE", "staging")
+    monkeypatch.setenv("SHIP_TOKEN", "the-first-token")
+    run_id = project.run().run_id
+    project.write("mended")
+    monkeypatch.setenv("STAGE", "live")
+    monkeypatch.setenv("SHIP_TOKEN", "a-newer-token")
+    monkeypatch.setenv("PATH", "/nowhere", prepend=":")
+    assert api.post(f"runs/{run_id}/resume", expect=409).refusal.startswith("STAGE was set when")
+    monkeypatch.setenv("STAGE", "staging")
+    assert resume(api, run_id)["state"] == "completed" and project.lines("shipped") == ["staging"]
+
+
 def test_a_run_goes_on_in_its_own_workspace_unless_the_project_was_copied(project, new_project, api):
     other = new_project("other")
     write(other, command("where", "echo here >> tries; test -e mended"))

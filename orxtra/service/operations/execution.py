@@ -1,7 +1,6 @@
 """Running, resuming and cancelling."""
 
 import asyncio
-import os
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -21,7 +20,7 @@ from orxtra.loading.workflows import load_stored, load_workflow, reload
 from orxtra.service.operations import summaries
 from orxtra.service.operations.options import Retry, Revision, RunOptions
 from orxtra.service.operations.owning import Ownership
-from orxtra.service.operations.preflight import preflight, require_remote
+from orxtra.service.operations.preflight import preflight, require_remote, variables_of
 from orxtra.service.operations.session import Session, operation
 from orxtra.spec.inputs import bind_inputs
 from orxtra.spec.plan import Plan
@@ -46,7 +45,7 @@ async def run_plan(session: Session, plan: Plan, options: RunOptions) -> RunSumm
         with store.transaction():
             principal = session.caller.principal
             create_run(store, plan, inputs, workspace=session.workspace, principal=principal, run_id=run_id)
-            store.runs.save_origin(run_id, RunOrigin(str(session.state_file.resolve()), sorted(os.environ)))
+            store.runs.save_origin(run_id, RunOrigin(str(session.state_file.resolve()), variables_of(plan)))
             store.runs.update(run_id, state=RunState.RUNNING)  # no worker will come for it if this process dies
         await Ownership(session, store.runs.find(run_id), plan, config, options).drive(None, inputs)
         return summaries.summary_of(store, store.runs.find(run_id), brief=options.brief)

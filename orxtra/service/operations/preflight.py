@@ -1,19 +1,23 @@
 """What is refused before anything runs, although the files are right: this machine cannot do as they say."""
 
 import os
+import re
+import zlib
 from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
 
 from orxtra.core.data import Json, to_json
 from orxtra.core.errors import Problem, Refused
-from orxtra.core.secrets import Secrets
+from orxtra.core.secrets import Secrets, is_secret
 from orxtra.core.states import Phase
 from orxtra.engine.task import Task
 from orxtra.service.operations.options import RunOptions
 from orxtra.spec.config import Config, load_config
 from orxtra.spec.plan import Plan, agents_of, inside, under_a_budget, walk, with_their_teams
 from orxtra.spec.task_spec import TaskSpec
+
+VARIABLE = re.compile(r"\$\{?[#!]?([A-Za-z_]\w*)")
 
 
 def preflight(plan: Plan, inputs: dict[str, Json], workspace: Path, options: RunOptions, *, is_new: bool) -> Config:
@@ -65,6 +69,17 @@ def secrets_in_inputs(plan: Plan, inputs: dict[str, Json]) -> list[Problem]:
         Problem(f"the input {name!r} holds the secret {secret}; read ${secret} in the task instead")
         for name, value in inputs.items()
         if (secret := secrets.found_in(to_json(value)))
+    ]
+
+
+def variables_of(plan: Plan) -> list[str]:
+    """The names in the environment. One that the plan's files name, and that is no secret, has 16 bits of checksum."""
+    named = {name for text in plan.definition.files.values() for name in VARIABLE.findall(text)} - {"PATH"}
+    return [
+        f"{name}={zlib.crc32(os.fsencode(value)) % 2**16:x}"
+        if name in named and not is_secret(name, value, plan.secret_names)
+        else name
+        for name, value in sorted(os.environ.items())
     ]
 
 

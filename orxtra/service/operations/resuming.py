@@ -4,7 +4,6 @@ A worker has its own environment, so a run that began in a shell is first checke
 """
 
 import os
-import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from orxtra.core.inbox import InboxItem, ItemKind
 from orxtra.core.states import RunState, State
 from orxtra.loading import workflows as loading
 from orxtra.service.dispatch.queue import Queue
+from orxtra.service.operations.preflight import VARIABLE, variables_of
 from orxtra.service.operations.session import Session, operation
 from orxtra.spec.inputs import bind_inputs
 from orxtra.spec.plan import Plan, changed_files, inside
@@ -24,7 +24,6 @@ from orxtra.store.jobs import JobOptions, Jobs
 from orxtra.store.runs import RunRow
 from orxtra.store.store import Store
 
-VARIABLE = re.compile(r"\$\{?[#!]?([A-Za-z_]\w*)")
 SET_BY_THE_SHELL = frozenset({"PWD", "OLDPWD", "SHLVL", "_"})
 
 
@@ -118,7 +117,7 @@ def _existing(folder: str | None) -> Path | None:
 
 
 def require_resumable_here(session: Session, row: RunRow, *, reload: bool) -> None:
-    """Raise `Refused` if the files to reload are wrong, or if the run needs a variable that this process lacks."""
+    """Raise `Refused` if the files to reload are wrong, or if the run needs a variable that differs here."""
     store = session.existing_store
     if not (reload or store.runs.origin(row.id)):
         return
@@ -133,7 +132,9 @@ def require_resumable_here(session: Session, row: RunRow, *, reload: bool) -> No
 def _require_variables(store: Store, run_id: str, stored: Plan, reloaded: Plan | None, command: str) -> None:
     """Raise `Conflict`, with the `command` to type instead, if a remaining command names such a variable."""
     origin, plan = store.runs.origin(run_id), reloaded or stored
-    lost = set(origin.variables if origin else ()) - os.environ.keys() - SET_BY_THE_SHELL
+    here = {*os.environ, *variables_of(plan)}
+    lost = {each.partition("=")[0] for each in (origin.variables if origin else ()) if each not in here}
+    lost -= SET_BY_THE_SHELL
     if not lost:
         return
     done = {row.path for row in store.tasks.current(run_id) if row.state in (State.COMPLETED, State.SKIPPED)}
@@ -144,8 +145,8 @@ def _require_variables(store: Store, run_id: str, stored: Plan, reloaded: Plan |
     if missing := sorted(lost & {*_named(plan.root, "", done), *plan.secrets}):
         was, it = ("was", "it is") if len(missing) == 1 else ("were", "they are")
         raise Conflict(
-            f"{', '.join(missing)} {was} set when run {run_id} began, and {it} not set in the server. "
-            f"In a shell where {it} set, type:\n{command}"
+            f"{', '.join(missing)} {was} set when run {run_id} began, and {it} unset or different in the server. "
+            f"In a shell like the one that began it, type:\n{command}"
         )
 
 
