@@ -107,7 +107,7 @@ def test_urls_get_the_message_as_text_with_no_secret(project, service, monkeypat
     project.write("apprise.py", "raise SystemExit('not the library')")
     write(project, command("build", 'echo "@everyone $CHAT é" >&2; false'))
     project.run()
-    sent, _ = service.received
+    sent, _, _, _ = service.received  # only the service that refuses it is asked again
     assert sent["title"] == "example failed" and "@\u200beveryone [secret masked] é" in sent["message"]
     assert warnings(project) == ["[notify] urls_env: a service refused the message, or could not be reached"]
 

@@ -36,7 +36,7 @@ WAITS = {Reason.BUDGET: "a higher budget", Reason.PROVIDER: "a provider", Reason
 APPRISE = """
 import apprise, logging, os, sys
 logging.disable()
-services = apprise.Apprise()
+services = apprise.Apprise(asset=apprise.AppriseAsset(default_service_retry=2, default_service_wait=1))
 all_read = services.add(os.environ[sys.argv[1]])
 title, _, body = sys.stdin.buffer.read().decode().partition("\\n")
 if services and not services.notify(body, title, body_format=apprise.NotifyFormat.TEXT):
