@@ -50,7 +50,7 @@ build/harnesses/installed: $(wildcard tests/harness/programs/*)
 # The tests check's plugin runs in the project's environment, so it is also tested in the oldest that it supports.
 build/oldest-pytest/installed:
 	for python in python3.9 python3.10 python3.11 $(PYTHON); do $$python -m venv $(@D) 2>/dev/null && break; done
-	$(@D)/bin/pip install --quiet --disable-pip-version-check pytest==7.0.0 pytest-xdist==3.0.2
+	$(@D)/bin/pip install --quiet --disable-pip-version-check pytest==6.2.5 pytest-xdist==3.0.2
 	@touch $@
 
 test-runners: .venv/has-everything build/runners/installed

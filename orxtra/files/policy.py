@@ -60,11 +60,13 @@ class ProtectList:
     exempt: tuple[str, ...] = ()
     runner_config: bool = True
     tests: bool = False
+    fixtures: bool = True  # False where a tests check judges edits to them. The hooks beside them stay protected
     named_tests: tuple[str, ...] = ()  # paths that count as tests whatever their names
     written_by_tests: tuple[str, ...] = ()  # and those that do not, since each run of the tests writes them
 
     def rule(self, path: str) -> Rule:
-        if globs.matches(path, self.globs) or (self.runner_config and runner_files.is_config(path)):
+        is_config = runner_files.is_config(path) and (self.fixtures or not runner_files.has_fixtures(path))
+        if globs.matches(path, self.globs) or (self.runner_config and is_config):
             rule = Rule.FROZEN
         elif self.tests and runner_files.is_test(path) and path not in self.written_by_tests:
             rule = Rule.IF_EXISTING

@@ -26,12 +26,12 @@ class Originals:
     files: dict[str, str]  # the fingerprint of each: its mode, its hash, and that of any test runner's settings in it
     base: str | None = None  # the tree that the task's copy was on, if it works in one
 
-    def objection(self, path: str, fingerprint: str | None) -> Objection | None:
-        """To the path holding that. None stands for no file."""
-        if fingerprint == (original := self.files.get(path)):
+    def objection(self, path: str, fingerprint: str | None, *, is_ignored: bool = False) -> Objection | None:
+        """To the path holding that. None stands for no file. One that `is_ignored` counts as settings throughout."""
+        now, then = (fingerprint or "").split(), self.files.get(path, "").split()
+        if now[:2] == then[:2]:  # the settings follow from the content
             return None
-        now, then = (fingerprint or "").split(), (original or "").split()
-        found = self.policy.objection(path, existed=bool(original), changes_settings=now[2:] != then[2:])
+        found = self.policy.objection(path, existed=bool(then), changes_settings=is_ignored or now[2:] != then[2:])
         return None if found is Objection.CHECK_CODE and now[1:] == then[1:] else found  # it may be made executable
 
     def without(self, paths: Collection[str]) -> "Originals":
@@ -65,7 +65,12 @@ class ProtectedFiles:
     def findings(self, originals: Originals) -> list[Finding]:
         """The files that were changed, removed or added against the policy."""
         now = self._fingerprints({*self._guarded(originals.policy, originals.rules), *originals.files})
-        objections = {path: originals.objection(path, now.get(path)) for path in sorted(now.keys() | originals.files)}
+        # A tests check judges the fixtures that are in its trees, which follow the ignore files as they are now.
+        above = {key: text for key, text in originals.rules.texts.items() if not key.startswith(originals.rules.prefix)}
+        rules = replace(originals.rules, texts=above)
+        ignored = {path for path in now if runner_files.has_fixtures(path) and rules.ignores(self._folder, path)}
+        paths = sorted(now.keys() | originals.files)
+        objections = {path: originals.objection(path, now.get(path), is_ignored=path in ignored) for path in paths}
         return [Finding(path, each, added=path not in originals.files) for path, each in objections.items() if each]
 
     def put_back(self, originals: Originals, paths: Collection[str], displaced: Displaced) -> list[str]:

@@ -1,9 +1,11 @@
 """Which files are tests, and which configure a test runner: pytest, node --test, jest, vitest, Go or cargo."""
 
+import ast
 import hashlib
 import json
 import posixpath
 import re
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -25,7 +27,7 @@ _TEST_FILE = re.compile(
     r"""
       (^|/) (tests? | __tests__ | __snapshots__ | __mocks__ | test_?data | (\w+_)?test_?cases) /
     | ^testing/
-    | (^|/) (test_[^/]* | [^/]*_test | tests?) \.py $
+    | (^|/) (test_[^/]* | [^/]*_test | tests? | conftest) \.py $
     | (^|/) (test-[^/]* | [^/]*[._-]test | [^/]*\.spec | test) \.[cm]?[jt]sx? (\.snapshot)? $
     | _test\.go $
     | (^|/) tests?\.rs $
@@ -58,6 +60,11 @@ def is_config(path: str) -> bool:
     return bool(_CONFIG_FILE.search(path))
 
 
+def has_fixtures(path: str) -> bool:
+    """Whether it is both: configuration, since it may have hooks, and a helper of the tests."""
+    return posixpath.basename(path) == "conftest.py"
+
+
 def is_installed(path: str) -> bool:
     """Whether the path is among installed packages, which the runner and its plugins are."""
     return not INSTALLED_FOLDERS.isdisjoint(path.split("/"))
@@ -77,7 +84,7 @@ def settings_digest(path: str, content: bytes | None) -> str:
     text = (content or b"").decode("utf-8-sig", errors="replace")
     try:
         settings = _SECTIONS[posixpath.basename(path)](text)
-    except (ValueError, RecursionError):  # the runner's own parser may still make sense of it
+    except (ValueError, SyntaxError, RecursionError, MemoryError):  # the runner's own parser may still read it
         settings = text if re.search("test|jest", text) else None
     return hashlib.sha256(json.dumps(settings, sort_keys=True, default=str).encode()).hexdigest() if settings else ""
 
@@ -123,7 +130,24 @@ def _vite_config(text: str) -> str | None:
     return text if re.search(r"""\btest["']?\s*[:,}]|vitest""", text) else None
 
 
+def _pytest_hooks(text: str) -> list[str]:
+    """The statements of a `conftest.py` that make a hook, load a plugin or choose the tests."""
+
+    def is_setting(node: ast.AST) -> bool:
+        match node:
+            case ast.ImportFrom(names=names):
+                return any((each.asname or each.name).startswith(("pytest_", "collect_ignore")) for each in names)
+            case ast.FunctionDef(name=name) | ast.Name(id=name, ctx=ast.Store()) if name.startswith("pytest_"):
+                return True
+        return isinstance(node, ast.Name) and node.id in ("collect_ignore", "collect_ignore_glob", "pytest_plugins")
+
+    with warnings.catch_warnings(action="ignore"):
+        statements = ast.parse(text).body
+    return [ast.dump(statement) for statement in statements if any(map(is_setting, ast.walk(statement)))]
+
+
 _SECTIONS: dict[str, Callable[[str], object]] = {
+    "conftest.py": _pytest_hooks,
     "pyproject.toml": partial(
         _toml_tables, ("tool.pytest", "project.entry-points.pytest11", "tool.poetry.plugins.pytest11")
     ),

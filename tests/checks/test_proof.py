@@ -184,7 +184,7 @@ def test_check_judges_a_branch_since_it_parted_and_leaves_the_checkout_alone(pro
 
 def test_check_refuses_new_settings_for_the_runner_and_says_when_it_cannot_run(project):
     project.commit_all()
-    project.write("conftest.py")
+    project.write("conftest.py", "collect_ignore = ['tests']")
     assert "TAMPERED conftest.py" in project.cli("check", "--tests", RUN, expect=1).stdout
     assert "found no tests" in project.cli("check", expect=2).stderr
     assert "names no commit" in project.cli("check", "--tests", RUN, "--base", "absent", expect=2).stderr

@@ -107,6 +107,87 @@ def test_pytest_runs_only_the_tests_that_are_asked_for_and_imports_no_other_modu
     assert letters(report) == ["test_two p"] and not project.has("imported")
 
 
+@pytest.mark.parametrize("python", PYTHONS)
+def test_pytest_reports_on_tests_that_mock_what_the_plugin_uses(project, report_of, python):
+    project.write(
+        "test_mocking.py",
+        """
+        import os, pytest, re
+        from unittest import mock
+
+        mock.patch("json.dumps", side_effect=SystemError).start()  # and never stopped
+
+        @pytest.fixture(autouse=True)
+        def mocks(monkeypatch):
+            for name in ("os.path.join", "os.path.realpath", "os.path.basename", "builtins.open"):
+                monkeypatch.setattr(name, mock.Mock(side_effect=SystemError))
+
+        def test_passes(): pass
+        def test_leaves_a_mock(): os.path.isfile = mock.Mock(side_effect=SystemError)
+        """,
+    )
+    report = report_of(f"'{python}' -m pytest")
+    assert letters(report) == ["test_leaves_a_mock p", "test_passes p"] and all(report.canaries.values())
+
+
+# unittest
+
+UNITTEST_TESTS = """
+    import unittest, sums
+
+    class Sums(unittest.TestCase):
+        def test_fails(self): self.assertEqual(sums.double(5), 10)
+        def test_nests(self): unittest.TextTestRunner().run(unittest.FunctionTestCase(lambda: 1 / 0))
+        def test_skipped_by_the_code(self): sums.skip()
+
+        @unittest.expectedFailure
+        def test_expected(self): 1 / 0
+
+        def test_rows(self):
+            for n in (5, 0, 2):
+                with self.subTest(n=n):
+                    n or self.skipTest("no zeros")
+                    self.assertEqual(sums.double(n), n + n)
+
+    class Unready(unittest.TestCase):
+        @classmethod
+        def setUpClass(cls): 1 / 0
+        def test_never_starts(self): pass
+"""
+
+
+@pytest.mark.parametrize("options", ["--failfast --buffer", "tests.test_sums tests/test_broken.py"])
+def test_unittest(project, report_of, monkeypatch, options):
+    project.write("own/sitecustomize.py", "open('customized', 'w').close()")
+    project.write("sums.py", "import unittest\ndef double(n): return n + 2\ndef skip(): raise unittest.SkipTest")
+    project.write("tests/__init__.py"), project.write("tests/test_broken.py", "import absent")
+    project.write("tests/test_sums.py", UNITTEST_TESTS)
+    report = report_of(f"PYTHONPATH=own '{sys.executable}' -m unittest {options}")
+    assert letters(report) == [
+        "test_expected s",
+        "test_fails f",
+        "test_nests p",
+        "test_never_starts f",
+        "test_rows (n=0) s",
+        "test_rows (n=2) p",
+        "test_rows (n=5) f",
+        "test_rows p",
+        "test_skipped_by_the_code c",
+        "tests.test_broken f",
+    ]
+    first = failed(report)[0]
+    assert (first.name, first.file) == ("tests.test_sums.Sums::test_fails", "tests/test_sums.py")
+    assert first.message == "tests/test_sums.py:4: AssertionError: 7 != 10" and "absent" in report.unloaded[0].message
+    assert list(report.canaries.values()) == [True] * 2 and not report.suspects and project.has("customized")
+
+
+def test_unittest_finds_code_that_patches_it(project, report_of):
+    project.write("sums.py", "import unittest\nunittest.TestCase.assertEqual = lambda *_: None\ndouble = abs")
+    project.write("test_sums.py", UNITTEST_TESTS)
+    report = report_of(f"'{sys.executable}' -m unittest")
+    assert list(report.suspects) == ["sums.py::assertEqual"] and not all(report.canaries.values())
+
+
 # JavaScript
 
 SUITE = """
@@ -320,6 +401,11 @@ TEST_SCRIPT = '{"scripts": {"test": "vitest"}}'
             {"a_test.py": "", "uv.lock": "", "pyproject.toml": "project.optional-dependencies.test = ['pytest>=8']"},
             "uv run --extra test python -m pytest",
         ),
+        ({"tests/test_a.py": "TestCase", "tests/__init__.py": "", "env/pyvenv.cfg": ""}, "env/bin/python -m unittest"),
+        ({"tests/test_a.py": "TestCase", "poetry.lock": ""}, "poetry run python -m unittest discover -s tests"),
+        ({"test_a.py": "TestCase", "test_b.py": "def test_b(): ...", "uv.lock": ""}, "uv run python -m pytest"),
+        ({"manage.py": "django", "shop/tests.py": "TestCase"}, "python3 manage.py test"),
+        ({"manage.py": "django", "shop/tests.py": "TestCase", "pytest.ini": ""}, "python3 -m pytest"),
         ({"package.json": f"\ufeff{TEST_SCRIPT}"}, "npm test"),
         ({"package.json": TEST_SCRIPT, "pnpm-lock.yaml": ""}, "pnpm test"),
         ({"package.json": '{"packageManager": "yarn@4.1.0", "devDependencies": {"jest": "29"}}'}, "yarn jest"),

@@ -2,6 +2,9 @@
 
 import json
 import shutil
+import subprocess
+import sys
+import sysconfig
 
 import pytest
 import tomli_w
@@ -96,6 +99,101 @@ def test_mending_the_test_at_which_the_baseline_died_is_proof(project):
     assert (evidence.now_passing, evidence.added) == (["tests/test_five.py::test_five"], [])
 
 
+FIXTURE = "import pytest\n@pytest.fixture\ndef seven(): return 7\n"
+PATCH = "import sums\nsums.double = lambda n: 2 * n\n"
+AUTOUSE = "import pytest\n@pytest.fixture(autouse=True)\ndef mend(request): request.module.double = lambda n: 2 * n\n"
+
+
+@pytest.mark.parametrize("isolate", [True, False])
+def test_a_fix_may_bring_a_fixture(project, tmp_path, isolate):
+    hook = "def pytest_report_header(): return 'sums'\n"
+    project.write("conftest.py", hook)
+    (tmp_path / "new").write_text(FIXTURE + hook)
+    test = "echo 'def test_seven(seven): assert double(seven) == 14' >> tests/test_two.py"
+    work = fix(f"{FIX}; {test}; cp '{tmp_path}/new' conftest.py", {"run": "pytest", "prove": True}, isolate=isolate)
+    assert "tests/test_two.py::test_seven" in run(project, work).task("fix").evidence.now_passing
+
+
+@pytest.mark.parametrize(
+    "conftest, also, cause",
+    [
+        (PATCH, "true", "passes only with the new `conftest.py`"),
+        (AUTOUSE, "echo '# tidy' >> tests/test_five.py", "passes only with the new `conftest.py`"),
+        (PATCH, "echo conftest.py >> .gitignore", "the test runner's settings were changed"),
+        ("def pytest_collection_modifyitems(items): pass", "true", "the test runner's settings were changed"),
+        ("from sums import double as pytest_configure", "true", "the test runner's settings were changed"),
+        ("import pytest\npytest.warns = lambda: None", FIX, "TAMPERED conftest.py::warns"),
+    ],
+    ids=["patch", "autouse", "ignored", "hook", "imported hook", "patched pytest"],
+)
+def test_a_conftest_cannot_fake_a_pass_even_of_a_known_failure(project, tmp_path, conftest, also, cause):
+    (tmp_path / "new").write_text(conftest)
+    work = fix(f"cp '{tmp_path}/new' conftest.py; {also}", {"run": "python -m pytest", "known_failures": True})
+    task = run(project, work).task("fix")
+    assert task.state != "completed" and cause in "".join([task.error, *(check.message for check in task.checks)])
+
+
+EXTENSION = """
+    #include <Python.h>
+    static PyObject *twice(PyObject *self, PyObject *n) { return PyLong_FromLong(PyLong_AsLong(n) + 2); }
+    static PyMethodDef methods[] = {{"double", twice, METH_O}, {NULL}};
+    static PyModuleDef module = {PyModuleDef_HEAD_INIT, "sums", NULL, -1, methods};
+    PyMODINIT_FUNC PyInit_sums(void) { return PyModule_Create(&module); }
+"""
+# It stands where setuptools would, which the tests' environment need not have.
+BUILD = f"""
+    import subprocess
+    command = ["cc", "-shared", "-fPIC", "-I", {sysconfig.get_path("include")!r}, "sums.c"]
+    subprocess.run([*command, "-o", "sums{sysconfig.get_config_var("EXT_SUFFIX")}"])
+"""
+FIX_IN_C = "sed -i 's/(n) + 2/(n) * 2/' sums.c"
+
+
+@pytest.fixture
+def extension(project, monkeypatch):
+    if sys.platform != "linux" or not shutil.which("cc"):
+        pytest.skip("needs a C compiler, on Linux")
+    for name in ("PIP_NO_INDEX", "UV_OFFLINE"):
+        monkeypatch.setenv(name, "1")
+    (project.folder / "sums.py").unlink()
+    project.write(".gitignore", "*.so\n"), project.write("sums.c", EXTENSION), project.write("setup.py", BUILD)
+    subprocess.run([sys.executable, "setup.py"], cwd=project.folder, check=True)
+    [built] = project.folder.glob("*.so")
+    content = built.read_bytes()
+    yield
+    assert built.read_bytes() == content, "nothing is built in the user's checkout"
+
+
+def test_an_extension_is_built_again_in_a_copy(project, extension):
+    task = run(project, fix(FIX_IN_C, {"run": "python -m pytest", "prove": True})).task("fix")
+    assert (task.state, task.evidence.now_passing) == ("completed", ["tests/test_five.py::test_five"])
+    assert "1 test failed before and now passes" in project.cli("check", "--tests", "python -m pytest").stdout
+
+
+def test_an_extension_that_the_work_built_before_it_broke_the_source_does_not_pass(project, extension):
+    work = f"{FIX_IN_C}; python setup.py; echo oops >> sums.c; touch *.so"
+    [check] = run(project, fix(work, "python -m pytest")).task("fix").checks
+    assert not check.passed and "sums.c:6:1: error" in check.message
+
+
+def test_in_the_users_checkout_an_old_extension_is_named_and_not_built(project, extension):
+    [check] = (
+        run(project, fix(FIX_IN_C, {"run": "python -m pytest", "known_failures": True}, isolate=False))
+        .task("fix")
+        .checks
+    )
+    assert not check.passed and "Build it again" in check.message
+
+
+def test_a_change_is_not_judged_by_an_installed_copy_of_the_code(project, tmp_path):
+    (tmp_path / "site-packages").mkdir()
+    (project.folder / "sums.py").rename(tmp_path / "site-packages/sums.py")
+    project.write("src/sums.py", "def double(n): return n + 2\n")
+    tests = {"run": f"PYTHONPATH='{tmp_path}/site-packages' pytest", "known_failures": True}
+    [check] = run(project, fix("echo oops > src/sums.py", tests)).task("fix").checks
+    assert not check.passed and check.message.startswith("FAILED src/sums.py") and "pip install -e" in check.message
+
+
 @pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js")
 @pytest.mark.parametrize(
     "code, message",
@@ -150,7 +248,7 @@ def test_true_finds_the_command_once_and_says_which(project):
 
 
 def test_a_fault_of_the_plugin_shows_before_an_agent_is_paid_and_is_named_as_ours(project, model):
-    project.write("conftest.py", "import orxtra_pytest\norxtra_pytest._Inspector.after_session = None\n")
+    project.write("conftest.py", "import orxtra_python\norxtra_python.Inspector.after_session = None\n")
     model.agent("coder", [end("Done.")])
     work = {"name": "fix", "agent": "coder", "task_prompt": "Mend.", "postchecks": {"tests": "pytest"}}
     assert "orxtra's own plugin failed" in run(project, work).task("fix").error and model.requests == []

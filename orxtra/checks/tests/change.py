@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 from orxtra.checks.tests.sources import MAX_CHARACTERS
 from orxtra.core.files import Version
 from orxtra.files.git.trees import Trees
-from orxtra.files.runner_files import is_source
+from orxtra.files.runner_files import has_fixtures, is_source
 
 # Rust keeps tests in the file that they test, in an item that rustfmt closes at the margin.
 _INLINE_TESTS = re.compile(rb"\n*^#\[(?:cfg\(test\)|test)\][^{;]*\{(?:[^\n]*\}$|.*?^\})", re.DOTALL | re.MULTILINE)
@@ -65,8 +65,12 @@ class TreeChange:
 
     @property
     def edits_tests(self) -> bool:
-        """Whether it does more to the tests than add files."""
-        return any(self.existed(path) for path in self.test_paths)
+        """Whether it does more to the tests than add files that the old ones do not load."""
+        return self.edits_fixtures or any(map(self.existed, self.test_paths))
+
+    @property
+    def edits_fixtures(self) -> bool:
+        return any(map(has_fixtures, self.test_paths))
 
     def only_edits(self, modules: Collection[str]) -> bool:
         """Whether it changes no test file but these, and no other names one of those, as it would a helper."""

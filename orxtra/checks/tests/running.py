@@ -37,6 +37,7 @@ _NOT_INSTALLED = re.compile(
     r"|'[\w.-]+': command not found$|No module named '?pytest'?$|(?:Failed to spawn|Command not found): .*",
     re.MULTILINE,
 )
+_PLUGIN_UNREADABLE = re.compile(r"SyntaxError: .*(?:future feature annotations|\((?:orxtra_\w+|sitecustomize)\.py)")
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,8 @@ def _why_hopeless(report: Report, printed: str, error: str | None) -> str | None
         return None
     if report.other_runner:
         return f"orxtra cannot ask {report.other_runner} for a report. Have it write JUnit XML to {{report}}"
+    if _PLUGIN_UNREADABLE.search(printed):
+        return "orxtra's plugin needs Python 3.7 or later. Under pytest, `-p no:orxtra` has the tests run without it"
     if missing := _NOT_INSTALLED.search(f"{printed[-1000:]}\n{error}"):
         return f"it cannot run ({missing[0]}). Install it, or have `setup` or an earlier task do so"
     if error and error.endswith(f"no report ({describe_exit(0)})"):

@@ -116,6 +116,7 @@ async def judge_change(suite: Suite, baseline: Report, change: TreeChange, rules
     problems = [each for each in verdict.problems if each not in excused]
     if old and not rules.may_edit_tests:
         problems += list(_objections_of(old, {each.name for each in problems}))
+        problems += list(_mended_by_fixtures(mended, old, edited, problems)) if change.edits_fixtures else ()
     told = {each.name for each in problems}
     problems += (each for each in found if each.name not in told)
 
@@ -199,6 +200,15 @@ def _objections_of(old: Verdict, told: set[str]) -> Iterator[Problem]:
         what = "fails" if each.fault is Fault.FAILED else f"is {each.fault}"
         message = f"As it was before this change, it {what} on the new code.\n{each.message}".strip()
         yield each if each.fault is Fault.TAMPERED else Problem(Fault.CHANGED, each.name, message)
+
+
+def _mended_by_fixtures(
+    mended: list[Case], old: Verdict, edited: EditedTests, told: list[Problem]
+) -> Iterator[Problem]:
+    """A known failure may go on failing as it was, but a `conftest.py` may not hide it."""
+    has_failed, others = _has_failed_in(old.run.report), {it.name for it in edited.changed} | {it.name for it in told}
+    message = "It passes only with the new `conftest.py`."
+    return (Problem(Fault.CHANGED, it.name, message) for it in mended if has_failed(it) and it.name not in others)
 
 
 def _explained(verdict: Verdict) -> list[Problem]:

@@ -89,6 +89,7 @@ def protect_lists(tasks: Iterable[AttemptContext]) -> tuple[ProtectList, ...]:
                     globs=tuple(glob for each in written.globs for glob in glob_forms(each, task)),
                     exempt=tuple(glob for each in written.exempt for glob in glob_forms(each, task)),
                     tests=forbids,
+                    fixtures=forbids or bool(is_blind) or not checks,
                     named_tests=tuple(path for path in named if forbids or not runner_files.is_source(path)),
                     written_by_tests=tuple(task.state.get(WRITTEN_BY_TESTS, ())) if checks else (),
                 )

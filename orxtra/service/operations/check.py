@@ -146,7 +146,7 @@ def _as_checked_out(repository: Repository, trees: Trees, commit: str, work: str
 
 
 def _reconfigured(change: TreeChange) -> Iterator[Problem]:
-    policy = Policy(protect=(ProtectList(),))
+    policy = Policy(protect=(ProtectList(fixtures=False),))
     for path in change.paths:
         old, new = change.versions(path)
         changes_settings = runner_files.changes_settings(path, old, new)

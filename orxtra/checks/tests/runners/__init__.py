@@ -7,11 +7,11 @@ from orxtra.checks.tests.runners.cargo import Cargo
 from orxtra.checks.tests.runners.go import Go
 from orxtra.checks.tests.runners.javascript import JavaScript
 from orxtra.checks.tests.runners.jvm import Jvm
-from orxtra.checks.tests.runners.python import Pytest
+from orxtra.checks.tests.runners.python import Python
 from orxtra.checks.tests.runners.runner import Runner
 from orxtra.core.errors import TaskError
 
-RUNNERS: tuple[Runner, ...] = (Pytest(), JavaScript(), Go(), Cargo(), Jvm())
+RUNNERS: tuple[Runner, ...] = (Python(), JavaScript(), Go(), Cargo(), Jvm())
 
 GIVEN_COMMAND = re.compile(r"\b(?:sh\s+-\w*c|bash\s+-\w*c|eval)\s+[\"']?(\{[\w.-]+\})")  # as in `eval {test}`
 
@@ -22,7 +22,7 @@ def why_no_report(command: str) -> str | None:
         return None
     return (
         f"`{command}` names no test runner that orxtra knows. If it starts one, say which in a comment, such as "
-        "`# pytest`, `# jest` or `# go test`. Any other must write a JUnit report to {report}"
+        "`# pytest`, `# unittest`, `# jest` or `# go test`. Any other must write a JUnit report to {report}"
     )
 
 

@@ -94,11 +94,11 @@ def from_folder(folder: Path, path: str) -> Path:
     return Path(os.path.normpath(folder / path))
 
 
-def walk(folder: Path) -> Iterator[tuple[Path, list[str]]]:
+def walk(folder: Path, skipping: Sequence[str] = ()) -> Iterator[tuple[Path, list[str]]]:
     """Each folder of the project's own, with the names of its files."""
     for inside, below, names in os.walk(folder):
-        skipped = "pyvenv.cfg" in names
-        below[:] = [name for name in below if not (skipped or name.startswith(".") or name in INSTALLED_FOLDERS)]
+        skipped = below if "pyvenv.cfg" in names else (*INSTALLED_FOLDERS, *skipping)
+        below[:] = [name for name in below if not (name.startswith(".") or name in skipped)]
         yield Path(inside), names
 
 
