@@ -43,10 +43,15 @@ Contender = Callable[[Path], Figures]  # does the work once in this empty folder
 
 def timed(folder: Path, *argv: object, exit_code: int = 0) -> tuple[Figures, str]:
     """The figures of one process, and its standard output."""
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        began = time.perf_counter()
+    with (
+        tempfile.TemporaryFile("w+") as output,
+        tempfile.TemporaryFile("w+") as errors,
+        # orxtra's copies are still being deleted as it exits, which must not slow the next program down.
+        tempfile.TemporaryDirectory() as copies,
+    ):
+        began, env = time.perf_counter(), ENVIRONMENT | {"XDG_STATE_HOME": copies}
         process = subprocess.Popen(
-            list(map(str, argv)), cwd=folder, env=ENVIRONMENT, stdin=subprocess.DEVNULL, stdout=output, stderr=errors
+            list(map(str, argv)), cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=errors
         )
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - began
