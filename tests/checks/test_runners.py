@@ -126,7 +126,7 @@ def test_pytest_reports_on_tests_that_mock_what_the_plugin_uses(project, report_
         def test_leaves_a_mock(): os.path.isfile = mock.Mock(side_effect=SystemError)
         """,
     )
-    report = report_of(f"'{python}' -m pytest")
+    report = report_of(f"'{python}' -m pytest -p no:cacheprovider")  # which needs `json.dumps` itself
     assert letters(report) == ["test_leaves_a_mock p", "test_passes p"] and all(report.canaries.values())
 
 

@@ -132,6 +132,16 @@ def test_what_git_clean_removes_is_there_again_for_the_checks_unless_its_folder_
     assert all(map(project.has, given)) and not project.has("old/index.js")
 
 
+def test_an_ignored_file_that_the_work_rewrote_is_there_for_its_resume(project):
+    project.write("version.log", "given\n")
+    work = 'command = "echo built > version.log; touch b"\npostchecks.commands = "ls mended && grep built version.log"'
+    project.workflow(ISOLATED + work)
+    assert project.run().state == "failed"
+    project.write("mended")
+    assert project.resume().state == "completed" and project.read("version.log") == "given\n"
+    assert "overwritten" not in warnings(project)
+
+
 def test_packages_that_a_failed_task_installed_are_there_for_its_resume(project):
     project.write(".venv/pyvenv.cfg")
     project.workflow(ISOLATED + 'command = "touch .venv/new b"\npostchecks.commands = "ls .venv/new mended"')

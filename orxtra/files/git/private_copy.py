@@ -95,10 +95,8 @@ class PrivateCopy(Checkout):
         """Give it again the links, environments and ignored files that the task has removed. No such removal lands."""
         environments.provide(self.source.top, self.top, self.links, afresh=False)
         for path in self.brought:
-            file, original = self.top / path, self.source.top / path
-            is_gone = not os.path.lexists(file) and file.parent.is_dir() and not any(versions.obstacles(self.top, path))
-            if is_gone and self.brought[path] and content_hash(original) == self.brought[path]:
-                shutil.copy(original, file)
+            if not os.path.lexists(file := self.top / path) and file.parent.is_dir():
+                self._bring_again(path)
 
     def leave_out(self, paths: Collection[str]) -> None:
         """Let new files stay on disk without being part of any snapshot."""
@@ -211,12 +209,25 @@ class PrivateCopy(Checkout):
         """The ignored files and the empty folders."""
         if now.ignored != wanted.ignored:
             with self.trees.changes(now.ignored or self.trees.empty, wanted.ignored or self.trees.empty) as changes:
+                # No snapshot has a file that is as it was brought.
+                for change in (each for each in changes if each.path in self.brought):
+                    if not change.new:
+                        self._bring_again(change.path)
+                    elif not change.old and self._is_as_brought(change.path):
+                        (self.top / change.path).unlink()
                 needed = [change for change in changes if change.new or change.path not in self.brought]
                 versions.apply(self.top, needed, keep=self.folder)
         for folder in set(now.empty_folders) - {*wanted.empty_folders, self.prefix.rstrip("/")}:
             with suppress(OSError):
                 os.removedirs(self.top / folder)
         self._make_folders(wanted.empty_folders)
+
+    def _bring_again(self, path: str) -> None:
+        """Unless the source's has changed since."""
+        is_same = self.brought[path] and content_hash(self.source.top / path) == self.brought[path]
+        if is_same and not any(versions.obstacles(self.top, path)):
+            (self.top / path).unlink(missing_ok=True)
+            shutil.copy(self.source.top / path, self.top / path)
 
     def _is_as_brought(self, path: str) -> bool:
         return path in self.brought and content_hash(self.top / path) == self.brought[path]
