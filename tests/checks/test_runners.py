@@ -188,6 +188,36 @@ def test_unittest_finds_code_that_patches_it(project, report_of):
     assert list(report.suspects) == ["sums.py::assertEqual"] and not all(report.canaries.values())
 
 
+def test_unittest_runs_only_the_tests_that_are_asked_for(project, report_of):
+    project.write("sums.py"), project.write("test_sums.py", UNITTEST_TESTS), project.write("test_broken.py", "1 / 0")
+    report = report_of(f"'{sys.executable}' -m unittest", [Case("test_sums.Sums::test_nests", Status.FAILED)])
+    assert letters(report) == ["test_broken f", "test_nests p"]
+
+
+def test_unittest_does_not_blame_a_test_that_ended_before_the_runner_died(project, report_of):
+    project.write("test_a.py", "import os, unittest\nclass A(unittest.TestCase):\n def test_a(self): pass\n")
+    project.write("test_b.py", "from test_a import *\nclass B(A): pass\ndel A\nsetUpModule = lambda: os._exit(1)\n")
+    assert not report_of(f"'{sys.executable}' -m unittest").errors
+
+
+def test_a_parallel_suite_that_cannot_send_a_traceback_runs_in_one_process(project, report_of):
+    project.write("sums.py", "double = abs"), project.write("test_sums.py", UNITTEST_TESTS)
+    project.write(
+        "runtests.py",
+        """
+        import sys, unittest
+
+        class Parallel(unittest.TestSuite):  # as Django's is
+            subsuites = [unittest.defaultTestLoader.discover(".")]
+            def run(self, result): raise TypeError("cannot pickle 'traceback' object")
+
+        sys.modules["tblib"] = None
+        unittest.TextTestRunner().run(Parallel())
+        """,
+    )
+    assert "test_fails f" in letters(report_of(f"'{sys.executable}' runtests.py # unittest"))
+
+
 # JavaScript
 
 SUITE = """
@@ -405,6 +435,11 @@ TEST_SCRIPT = '{"scripts": {"test": "vitest"}}'
         ({"tests/test_a.py": "TestCase", "poetry.lock": ""}, "poetry run python -m unittest discover -s tests"),
         ({"test_a.py": "TestCase", "test_b.py": "def test_b(): ...", "uv.lock": ""}, "uv run python -m pytest"),
         ({"manage.py": "django", "shop/tests.py": "TestCase"}, "python3 manage.py test"),
+        ({"runtests.py": "django", "tests/test_a.py": "TestCase"}, "python3 runtests.py # unittest"),
+        (
+            {"a/__init__.py": "", "a/tests/__init__.py": "", "a/tests/test_a.py": "TestCase", "uv.lock": ""},
+            "uv run python -m unittest",
+        ),
         ({"manage.py": "django", "shop/tests.py": "TestCase", "pytest.ini": ""}, "python3 -m pytest"),
         ({"package.json": f"\ufeff{TEST_SCRIPT}"}, "npm test"),
         ({"package.json": TEST_SCRIPT, "pnpm-lock.yaml": ""}, "pnpm test"),

@@ -133,6 +133,24 @@ def test_a_conftest_cannot_fake_a_pass_even_of_a_known_failure(project, tmp_path
     assert task.state != "completed" and cause in "".join([task.error, *(check.message for check in task.checks)])
 
 
+def test_a_python_that_a_unittest_test_starts_in_a_copy_is_left_alone(project, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("theirs = True")
+    project.write(
+        "test_child.py",
+        """
+        import subprocess, sys, unittest
+
+        class Child(unittest.TestCase):
+            def test_child(self):
+                code = "import sitecustomize, sys; print(sitecustomize.theirs, 'unittest' in sys.modules)"
+                printed = subprocess.check_output([sys.executable, "-c", code], stderr=subprocess.STDOUT, text=True)
+                self.assertEqual(printed.split(), ["True", "False"])
+        """,
+    )
+    task = run(project, fix(FIX, "python -m unittest", env={"PYTHONPATH": str(tmp_path)})).task("fix")
+    assert task.state == "completed"
+
+
 EXTENSION = """
     #include <Python.h>
     static PyObject *twice(PyObject *self, PyObject *n) { return PyLong_FromLong(PyLong_AsLong(n) + 2); }

@@ -1,4 +1,4 @@
-"""pytest, which loads `plugins/orxtra_pytest.py`, and unittest and Django, which load `plugins/sitecustomize.py`."""
+"""pytest, which loads `plugins/orxtra_pytest.py`, and unittest and Django, which load `orxtra_unittest.py`."""
 
 import json
 import os
@@ -21,6 +21,12 @@ _UNITTEST = re.compile(program(r"unittest|-munittest|(?:manage\.py|django-admin|
 _ASK_PYTEST = """
 export PYTEST_ADDOPTS="${PYTEST_ADDOPTS-} $ORXTRA_ADDOPTS${PYTEST_DISABLE_PLUGIN_AUTOLOAD:+ -p orxtra_pytest}"
 """
+_ASK_TOX = """
+for section in testenv env_run_base tool.tox.env_run_base; do
+    export TOX_OVERRIDE="${TOX_OVERRIDE:+$TOX_OVERRIDE;}$section.pass_env+=PYTHONPATH,PYTEST_ADDOPTS,ORXTRA_*"
+done
+"""
+_DJANGO = ("manage.py test", "runtests.py # unittest")
 _ENVIRONMENTS = (".venv", "venv", "env")
 _MANAGERS = {"uv.lock": "uv", "poetry.lock": "poetry", "pdm.lock": "pdm", "Pipfile.lock": "pipenv"}
 
@@ -34,15 +40,16 @@ class Python(Runner):
         files = [file for file in self.manifests_in(folder) if file.is_file()]
         sections = (settings_digest(file.name, file.read_bytes()) for file in files if has_sections(file.name))
         configured = any(sections) or any(file.stem == "pytest" for file in files)
-        is_django = (folder / "manage.py").is_file() and "django" in text_of(folder / "manage.py")
-        if not (configured or is_django or has_file(folder, r"(test_.*|.*_test)\.py")):
+        django = next((line for line in _DJANGO if "django" in text_of(folder / line.split()[0])), None)
+        if not (configured or django or has_file(folder, r"(test_.*|.*_test)\.py")):
             return None
         python, with_pytest, has_pytest = _python_of(folder)
-        if not configured and (is_django or not has_pytest) and (tests := _unittest_files(folder)):
+        if not configured and (django or not has_pytest) and (tests := _unittest_files(folder)):
             start = Path(os.path.commonpath([file.parent for file in tests]))
-            is_reached = start == folder or (start.parent == folder and (start / "__init__.py").exists())
+            way = (each for each in (start, *start.parents) if folder in each.parents)
+            is_reached = all((each / "__init__.py").exists() for each in way)
             discover = "" if is_reached else f" discover -s {shlex.quote(str(start.relative_to(folder)))}"
-            return f"{python} manage.py test" if is_django else f"{python} -m unittest{discover}"
+            return f"{python} {django}" if django else f"{python} -m unittest{discover}"
         return with_pytest
 
     def is_asked_by(self, launch: Launch) -> bool:
@@ -50,7 +57,9 @@ class Python(Runner):
         return super().is_asked_by(launch) or bool(_PYTEST.search(launch.text))
 
     def ask(self, launch: Launch) -> None:
-        launch.install("orxtra_python.py", *["sitecustomize.py"] * bool(_UNITTEST.search(launch.text)))
+        launch.install("orxtra_python.py")
+        if _UNITTEST.search(launch.text):
+            launch.install("sitecustomize.py", "orxtra_unittest.py")
         only = [case.group or case.name for case in launch.only]
         request = {"project": str(launch.folder), "only": only, "extensions": stale_extensions(launch.folder)}
         (launch.plugins / "request.json").write_text(json.dumps(request))
@@ -63,6 +72,7 @@ class Python(Runner):
             start = f"PYTHONPATH={launch.plugins}:" if is_assignment else 'PYTHONPATH="$ORXTRA_PLUGINS":'
             return _SETS_PYTHONPATH.sub(lambda _: start, word)
 
+        launch.script.append(_ASK_TOX)
         env = {name: keeping_plugin(value) for name, value in launch.command.env.items()}
         launch.command = replace(launch.command, argv=list(map(keeping_plugin, launch.command.argv)), env=env)
         launch.script.append('export PYTHONPATH="$ORXTRA_PLUGINS${PYTHONPATH:+:$PYTHONPATH}"')

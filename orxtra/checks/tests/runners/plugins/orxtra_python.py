@@ -87,6 +87,9 @@ class Recorder:
             self._running.seek(0)
             self._running.truncate(self._running.write(dumps(report).encode()))
 
+    def stop(self) -> None:
+        self._running.truncate(0)
+
     def note(self, name: str, status: str, message: str = "", subtest: str = "", **more: object) -> None:
         """`more` has other fields of the case, and perhaps `skipped_in`: the files on the stack when it skipped."""
         self._messages += status == "failed"
@@ -100,7 +103,7 @@ class Recorder:
 
     def finish(self, canaries: Callable[[], dict[str, bool]], hooks: Iterable[tuple[str, object]] = ()) -> None:
         failed, errors = {}, {}
-        self._running.truncate(0)
+        self.stop()
         self._running.close()
         with _unmocked():
             with self.own_code():
