@@ -194,6 +194,23 @@ def test_unittest_runs_only_the_tests_that_are_asked_for(project, report_of):
     assert letters(report) == ["test_broken f", "test_nests p"]
 
 
+@pytest.mark.parametrize(
+    "runner", [f"'{sys.executable}' -m unittest", pytest.param(f"'{OLDEST_PYTEST}' -m pytest", marks=HAS_OLDEST)]
+)
+def test_a_subtest_may_have_a_value_that_cannot_be_shown(project, report_of, runner):
+    project.write(
+        "test_a.py",
+        """
+        import unittest
+
+        class A(unittest.TestCase):
+            def test_a(self):
+                with self.subTest(value=type("Lazy", (), {"__repr__": lambda self: 1 / 0})()): pass
+        """,
+    )
+    assert report_of(runner).counts() == {"passed": 2}
+
+
 def test_unittest_does_not_blame_a_test_that_ended_before_the_runner_died(project, report_of):
     project.write("test_a.py", "import os, unittest\nclass A(unittest.TestCase):\n def test_a(self): pass\n")
     project.write("test_b.py", "from test_a import *\nclass B(A): pass\ndel A\nsetUpModule = lambda: os._exit(1)\n")

@@ -188,6 +188,13 @@ def test_an_extension_is_built_again_in_a_copy(project, extension):
     assert "1 test failed before and now passes" in project.cli("check", "--tests", "python -m pytest").stdout
 
 
+def test_c_that_cython_generates_outside_the_build_is_generated_again(project, extension):
+    project.write("cython.py", "import shutil, sys\nshutil.copy(sys.argv[-1], 'sums.c')")
+    project.write("sums.pyx", EXTENSION), project.write(".gitignore", "*.so\n*.c\n")
+    work = fix(FIX_IN_C.replace("sums.c", "sums.pyx"), {"run": "python -m pytest", "prove": True})
+    assert run(project, work).task("fix").state == "completed"
+
+
 def test_an_extension_that_the_work_built_before_it_broke_the_source_does_not_pass(project, extension):
     work = f"{FIX_IN_C}; python setup.py; echo oops >> sums.c; touch *.so"
     [check] = run(project, fix(work, "python -m pytest")).task("fix").checks

@@ -8,7 +8,7 @@ import os
 import re
 from pathlib import Path
 
-from orxtra.checks.tests.runners.runner import walk
+from orxtra.checks.tests.runners.runner import text_of, walk
 from orxtra.core.data import Json
 from orxtra.files.environments import Record
 from orxtra.files.file_status import content_hash
@@ -31,10 +31,16 @@ def stale_extensions(folder: Path) -> dict[str, Json] | None:
         return None
     for path in built if record else ():
         os.utime(folder / path, (0, 0), follow_symlinks=False)  # for a build that the command itself does
+    setup = text_of(folder / "setup.py")
     return {
         "times": {str(folder / path): (folder / path).lstat().st_mtime_ns for path in built},
         "sources": hashlib.sha256(ascii([now[path] for path in sources]).encode()).hexdigest()[:8],
         "may_build": bool(record),
+        "cython": [  # its arguments for each file that `setup.py` only compiles, and does not generate
+            [*["--cplus"] * bool(named[1]), path]
+            for path in sources
+            if path.endswith(".pyx") and (named := re.search(rf"\b{re.escape(Path(path).stem)}\.c(pp)?\b", setup))
+        ],
     }
 
 

@@ -165,7 +165,7 @@ def _report_subtests(item: Any) -> None:
                 raise error[1]
 
         report = item.ihook.pytest_runtest_makereport(item=item, call=CallInfo.from_call(replay, "call"))
-        report.orxtra_subtest = subtest.id()[len(test.id()) :].strip()
+        report.orxtra_subtest = orxtra_python.subtest_name(subtest)
         item.ihook.pytest_runtest_logreport(report=report)
 
     def add_skip(test: Any, reason: str) -> None:

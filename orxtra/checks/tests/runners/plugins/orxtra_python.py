@@ -125,6 +125,14 @@ class Recorder:
             file.write(dumps({**report, "suspects": self.inspector.suspects}, ensure_ascii=False))
 
 
+def subtest_name(subtest: Any) -> str:
+    """What tells a subtest of unittest's from its siblings."""
+    try:
+        return str(subtest.id()[len(subtest.test_case.id()) :].strip())
+    except Exception:  # unittest itself shows the values only of one that fails
+        return "(values that cannot be shown)"
+
+
 def build_extensions(report: str) -> None:
     """Build those that `extensions.py` found out of date, unless the command has done so. Or else report an error."""
     asked, project = REQUEST.pop("extensions", None), REQUEST["project"]
@@ -139,6 +147,7 @@ def build_extensions(report: str) -> None:
         # An editable install builds in place too, and fetches the tools that the environment lacks.
         install = ["install", "--no-deps", "--target", unused, "--editable", "."]
         commands = [
+            *([sys.executable, "-m", "cython", *arguments] for arguments in asked["cython"]),
             [sys.executable, "setup.py", "build_ext", "--inplace", "--force", "-t", unused, "-b", unused],
             [sys.executable, "-m", "pip", *install],
             ["uv", "pip", *install, "--python", sys.executable, "--reinstall"],

@@ -75,10 +75,11 @@ class _Watcher:
         self._note(test, "failed", "It was expected to fail, and passed.")
 
     def _note(self, test: Any, status: str, message: str = "", **more: Any) -> None:
-        whole, set_up = getattr(test, "test_case", None), _SET_UP.fullmatch(test.id())
+        whole = getattr(test, "test_case", None)
         if isinstance(whole, unittest.TestCase):  # it is a subtest, and unittest may say no more of the whole
             self._note(whole, "passed")
-            test, more["subtest"] = whole, test.id()[len(whole.id()) :].strip()
+            test, more["subtest"] = whole, orxtra_python.subtest_name(test)
+        set_up = _SET_UP.fullmatch(test.id())
         for each in self._tests_in.get(set_up[1], [test]) if set_up else [test]:
             name, file = _name_of(each), getattr(sys.modules.get(type(each).__module__), "__file__", None) or ""
             more["uncollected"] = bool(_UNLOADED.fullmatch(each.id()))
