@@ -5,6 +5,7 @@ import getpass
 import itertools
 import json
 import os
+import re
 import socket
 import subprocess
 import time
@@ -53,7 +54,8 @@ class GiteaServer:
 
     def new_token(self, account, scopes):
         flags = f"--username {account} --token-name t{next(self._numbers)} --scopes {scopes} --raw"
-        return self._gitea("admin", "user", "generate-access-token", *flags.split(), text=True).split()[-1]
+        printed = self._gitea("admin", "user", "generate-access-token", *flags.split(), text=True)
+        return re.search("^[0-9a-f]{40}$", printed, re.MULTILINE)[0]  # its log goes there too
 
     def call(self, method, path, body=None, by="owner"):
         headers = {"Authorization": f"token {self.tokens[by]}", "Content-Type": "application/json"}
@@ -106,6 +108,10 @@ class GiteaSite:
     def settle(self):
         """It takes note of a push in the background."""
         eventually(lambda: not self.call("GET", "")["empty"])
+
+    def notice_conflict(self, number):
+        """It looks for them in the background, and until then calls the pull request mergeable."""
+        eventually(lambda: not self.call("GET", f"/pulls/{number}")["mergeable"])
 
     def let_time_pass(self):
         time.sleep(1.1)  # its times are in whole seconds

@@ -77,6 +77,9 @@ class GitHubSite:
     def settle(self):
         pass
 
+    def notice_conflict(self, number):
+        self.mergeable = False
+
     def let_time_pass(self):
         self._clock += 1
 

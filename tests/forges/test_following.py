@@ -12,7 +12,6 @@ from tests.forges.clone import ADD_A_LINE, EACH_ISSUE, FOLLOW, Clone
 from tests.forges.conftest import everywhere, on, on_both, on_gitea, on_github
 from tests.forges.gitea_server import GiteaSite
 from tests.support.model_server import call, end
-from tests.support.project import eventually
 
 BRANCH = "agent/fix"
 
@@ -102,6 +101,7 @@ def test_a_conflict_with_the_base_is_resolved_in_one_merge_that_has_no_markers(c
     clone.resume()
     assert len(clone.told) == 1
     clone.push("main", "echo theirs >> work.txt")
+    site.notice_conflict(1)
     clone.agent("[ $TURN = 3 ] && sed -i '/^[<=>]/d' work.txt; echo Resolved.")
     before = site.git("rev-parse", BRANCH, "main").split()
     for _ in range(2):
@@ -134,6 +134,7 @@ def test_a_conflict_in_the_tests_is_judged_by_the_bases_tests_and_must_keep_the_
     tests = {"run": f"{sys.executable} -m pytest -q", "prove": True}
     assert clone.run(pull_request=FOLLOW, retry=1, postchecks={"tests": tests}).exit_code == 3
     clone.push("main", adding("theirs", "1 + 1 == 2"))
+    site.notice_conflict(1)
     clone.agent("[ $TURN = 2 ] && sed -i '/^</,/^=/d' test_work.py; sed -i '/^[<=>]/d' test_work.py; echo Resolved.")
     assert clone.resume().task("fix").attempts == 3
     assert {"def test_ours():", "def test_theirs():"} <= set(clone.lines(BRANCH, "test_work.py"))
@@ -204,7 +205,8 @@ def test_a_revision_that_runs_out_of_tries_is_discarded_and_the_pull_request_is_
 def test_a_conflict_that_was_given_up_comes_back_with_the_next_comment(opened, site):
     opened.push("main", "echo theirs >> work.txt")
     opened.agent("[ $TURN = 2 ] && echo 'BLOCKED: which is right?' && exit; sed -i '/^[<=>]/d' work.txt; echo Done.")
-    eventually(lambda: opened.resume().exit_code == 3 and site.comments(1))  # Gitea is slow to notice a conflict
+    site.notice_conflict(1)
+    assert opened.resume().exit_code == 3
     assert "which is right?" in site.comments(1)[0]
     assert opened.project.git("rev-parse", BRANCH).strip() == site.git("rev-parse", BRANCH)
     site.comment(1, "Keep both.")
