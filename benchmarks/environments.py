@@ -1,6 +1,5 @@
 """Where the programs are: orxtra beside this Python, and each peer in an environment of its own."""
 
-import compileall
 import subprocess
 import sys
 import sysconfig
@@ -16,8 +15,9 @@ PEERS = ("LangGraph", "DBOS")
 
 def compile_bytecode() -> None:
     """The Makefile installs without it. The peers' libraries are compiled by pip."""
-    for folder in (ROOT / "orxtra", PEER_FILES, sysconfig.get_path("purelib")):
-        compileall.compile_dir(folder, quiet=2)
+    folders = (ROOT / "orxtra", PEER_FILES, sysconfig.get_path("purelib"))
+    # In a process of its own, since Linux counts this one's peak memory as that of each program that it starts.
+    subprocess.run([sys.executable, "-m", "compileall", "-qq", *folders], check=False)
 
 
 @cache
