@@ -78,7 +78,7 @@ class GitHubSite:
         pass
 
     def notice_conflict(self, number):
-        self.mergeable = False
+        """It goes on saying that it does not know, so orxtra has to ask git."""
 
     def let_time_pass(self):
         self._clock += 1
